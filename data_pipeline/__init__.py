@@ -1,0 +1,1 @@
+"""Text to trees: readers, the parser, tree formats and the corpus on disk."""

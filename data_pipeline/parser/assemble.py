@@ -1,0 +1,80 @@
+"""From labelled spans of words to trees."""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from data_pipeline.arrays import distinct, ranges, strings
+from data_pipeline.simd import compiled
+from data_pipeline.tree import EDU_LABEL, NodeType
+
+
+class Spans(NamedTuple):
+    start: np.ndarray
+    end: np.ndarray
+    label: np.ndarray
+
+    @classmethod
+    def join(cls, parts: Iterable["Spans"]) -> "Spans":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def assemble(
+    tags: np.ndarray, phrases: Spans, unit_starts: np.ndarray, relations: Spans
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """The `parent`, `node_type` and `node_label` of each tree that these spans form, in order."""
+    words, unit_edges = np.arange(len(tags)), np.append(unit_starts, len(tags))
+    layers = [
+        Spans(words, words + 1, np.full(len(words), "", object)),
+        Spans(words, words + 1, tags),
+        _unchained(_cut(phrases, unit_edges)),
+        Spans(unit_edges[:-1], unit_edges[1:], np.full(len(unit_starts), EDU_LABEL, object)),
+        relations,
+    ]
+    start, end, label = Spans.join(layers)
+    node_type = np.repeat(np.array(NodeType, np.int8), [len(layer.start) for layer in layers])
+    # Post-order. The sort is stable, so nodes on the same words stay as listed: from the bottom up.
+    order = np.argsort(end * len(words) - start, kind="stable")
+    parent, node_type, label = _parents(start[order]), node_type[order], label[order]
+    for first, stop in pairwise([0, *(np.flatnonzero(parent < 0) + 1).tolist()]):
+        yield np.maximum(parent[first:stop] - first, -1), node_type[first:stop], label[first:stop]
+
+
+def _cut(phrases: Spans, unit_edges: np.ndarray) -> Spans:
+    """Give each unit its share of the phrases that cross its edge, unless a lower phrase fills that share.
+
+    (S (NP He) (VP said | (SBAR it rained)))   becomes   (S (NP He) (VP said))  (SBAR it rained)
+    """
+    first = np.searchsorted(unit_edges, phrases.start, side="right") - 1
+    shares = np.searchsorted(unit_edges, phrases.end) - first
+    phrase, unit = np.repeat(np.arange(len(first)), shares), ranges(first, shares)
+    start = np.maximum(phrases.start[phrase], unit_edges[unit])
+    end = np.minimum(phrases.end[phrase], unit_edges[unit + 1])
+    lowest_first = np.argsort((phrases.end - phrases.start)[phrase], kind="stable")
+    kept = lowest_first[np.unique((start * unit_edges[-1] + end)[lowest_first], return_index=True)[1]]
+    return Spans(start[kept], end[kept], phrases.label[phrase[kept]])
+
+
+def _unchained(phrases: Spans) -> Spans:
+    """`S+VP` becomes a VP and then an S on the same words."""
+    names, name = distinct(phrases.label)
+    chains = [name.split("+")[::-1] for name in names]
+    lengths = np.array([len(chain) for chain in chains])[name]
+    labels = strings(label for number in name.tolist() for label in chains[number])
+    return Spans(np.repeat(phrases.start, lengths), np.repeat(phrases.end, lengths), labels)
+
+
+@compiled
+def _parents(starts: np.ndarray) -> np.ndarray:
+    """In post-order, a node adopts the waiting nodes that start within it."""
+    parent = np.full(len(starts), -1, np.int32)
+    waiting, count = np.empty(len(starts), np.int64), 0
+    for node in range(len(starts)):
+        while count and starts[waiting[count - 1]] >= starts[node]:
+            count -= 1
+            parent[waiting[count]] = node
+        waiting[count] = node
+        count += 1
+    return parent

@@ -1,0 +1,66 @@
+"""Text to tokens, cut as the GUM and English Web treebanks cut them."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+import regex
+
+_TITLES = (
+    "Mr Mrs Ms Dr Drs Prof Sr Jr St Mt Ft Gov Sen Sens Rep Reps Gen Lt Col Maj Sgt Capt Cmdr Adm Rev Hon "
+    "Pres Supt Inc Corp Co Ltd Bros Dept Ave Blvd Rd Jan Feb Aug Sept Sep Oct Nov Dec Calif Fla Ariz Colo "
+    "Conn Mich Minn Tenn Ky Ga Va Ph.D vs"
+)
+_PREFIXES = "anti bi co counter de e ex inter mid mis multi neo non post pre pro re semi sub un"
+_LETTER = r"[\p{L}\p{N}\p{M}]"
+_CLITIC = rf"(?i:n['’]t|['’](?:s|m|d|re|ve|ll))(?!{_LETTER})"
+
+_TOKEN = regex.compile(
+    rf"""
+      (?!(?i:cannot|gonna|wanna|gotta)) [A-Za-z]{{2,}}+ (?=[ ,])        # most words, found quickly
+    | (?:https?://|www\.) [^\s<>"“”]* [^\s<>"“”.,;:!?'’)\]]
+    | [\w.+-]{{1,64}}+ @ [\w-]{{1,64}}+ (?:\.[a-z]{{2,20}})+
+    | (?:[\w-]{{1,64}}+\.){{1,4}} (?:com|org|net|gov|edu|int) \b (?:/[\w/-]*+)?
+    | [@\#] \p{{L}} \w*+
+    | (?:{"|".join(map(regex.escape, _TITLES.split()))}) \.
+    | (?:[A-Za-z]\.){{2,}} | [A-HJ-Z]\. | (?:etc|al)\. (?=,|\s[a-z(]) | No\. (?=\s\d)
+    | \d++ (?:[.,:/]\d++)++
+    | (?<={_LETTER}|\.) {_CLITIC}
+    | (?i:can(?=not\b) | gon(?=na\b) | wan(?=na\b) | got(?=ta\b))
+    | (?i:(?:{"|".join(_PREFIXES.split())})-(?=\p{{L}}))?
+      (?:(?!{_CLITIC}){_LETTER})++ (?:(?!{_CLITIC})['’&_]{_LETTER}++)*+
+      (?:(?<=\p{{L}})-\d{{1,2}}\b)?                                     # COVID-19, F-16
+    | \.{{2,}} | [!?]++ | -{{2,}} | \*++ | _++ | =++ | `` | '' | [:;]-?[()DP](?!\S)
+    | (?:\p{{RI}}\p{{RI}}|\S) (?:[\p{{M}}\p{{Emoji_Modifier}}]|\u200d\S)*+   # any other symbol, whole
+    """,
+    regex.VERBOSE,
+)
+_LINE_BREAK = regex.compile(r"\r\n|[\n\r\v\x85\u2028]")
+# Python counts these separators as spaces and Unicode does not.
+_SEPARATORS = regex.compile(r"[\x1c-\x1f]")
+
+
+class Gap(IntEnum):
+    """What stands before a token."""
+
+    NONE = 0
+    SPACE = 1
+    LINE = 2
+    BLANK_LINE = 3
+
+
+class Tokens(NamedTuple):
+    words: list[str]
+    offsets: np.ndarray  #: (words, 2): start and end in the text
+    gaps: np.ndarray  #: (words,) Gap
+
+
+def tokenize(text: str) -> Tokens:
+    """Every character that is not a space ends up in exactly one token, in order."""
+    spans = [match.span() for match in _TOKEN.finditer(_SEPARATORS.sub(" ", text))]
+    offsets = np.array(spans, np.int32).reshape(-1, 2)
+    breaks = [match.start() for match in _LINE_BREAK.finditer(text)]
+    lines = np.diff(np.searchsorted(breaks, offsets[:, 0]))
+    gaps = np.full(len(spans), Gap.BLANK_LINE, np.int64)
+    gaps[1:] = (offsets[1:, 0] > offsets[:-1, 1]) + np.minimum(lines, 2)
+    return Tokens([text[start:end] for start, end in spans], offsets, gaps)

@@ -1,0 +1,1 @@
+"""Training and scoring the built-in parser. Parsing never imports this package."""

@@ -1,0 +1,132 @@
+"""Compiled arithmetic that the parser and the tree engine share: a matrix product and activations.
+
+Both multiply small matrices from inside compiled loops, where a BLAS call costs more than the work.
+Every row is summed in the same order whatever stands beside it, so results never depend on a batch.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import binding, ir
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
+
+_OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy"}
+
+#: Compiles a function that Python calls, and keeps the machine code on disk.
+compiled: Callable[[Callable[..., Any]], Any] = numba.njit(cache=True, nogil=True, **_OPTIONS)
+#: The same for one that allocates nothing, so that its slices need no reference counts.
+compiled_kernel: Callable[[Callable[..., Any]], Any] = numba.njit(cache=True, nogil=True, _nrt=False, **_OPTIONS)
+#: Marks a helper of compiled code. It allocates nothing either.
+kernel: Callable[[Callable[..., Any]], Any] = register_jitable(_nrt=False, **_OPTIONS)
+
+LANES = 16 if "+avx512f" in binding.get_host_cpu_features().flatten() else 8
+TILE_ROWS = 4
+#: The widest tile: its 12 sums and 4 operands fill the 16 vector registers of AVX2.
+PANEL = 3 * LANES
+
+
+def _tile(vectors: int, lanes: int) -> Any:
+    """Generate code for one tile of `product`: TILE_ROWS rows by `vectors` registers of `lanes` floats.
+
+    A tile that would pass the last row or column is pulled back inside the matrix, so it repeats
+    some work but never touches memory beyond it.
+    """
+    floats = ir.VectorType(ir.FloatType(), lanes)
+    index = ir.IntType(64)
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        out, a, b = (
+            context.make_array(kind)(context, builder, value)
+            for kind, value in zip(signature.args[:3], arguments, strict=False)
+        )
+        top, left, accumulate = arguments[3:]
+        height, width = cgutils.unpack_tuple(builder, out.shape)
+
+        def pointer(array: Any, row: Any, column: Any, kind: ir.Type) -> Any:
+            row_bytes, column_bytes = cgutils.unpack_tuple(builder, array.strides)
+            offset = builder.add(builder.mul(row, row_bytes), builder.mul(column, column_bytes))
+            start = builder.bitcast(array.data, cgutils.voidptr_t)
+            return builder.bitcast(builder.gep(start, [offset]), kind.as_pointer())
+
+        def clamped(start: Any, step: int, count: int, end: Any) -> list[Any]:
+            last = builder.sub(end, index(step))
+            places = [builder.add(start, index(step * i)) for i in range(count)]
+            return [builder.select(builder.icmp_signed("<", place, last), place, last) for place in places]
+
+        def spread(value: Any) -> Any:
+            first = builder.insert_element(ir.Constant(ir.VectorType(value.type, lanes), None), value, index(0))
+            return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), lanes), None))
+
+        rows, columns = clamped(top, 1, TILE_ROWS, height), clamped(left, lanes, vectors, width)
+        sums = [[cgutils.alloca_once_value(builder, floats(None)) for _ in columns] for _ in rows]
+        cells = [
+            (pointer(out, row, column, floats), total)
+            for row, totals in zip(rows, sums, strict=True)
+            for column, total in zip(columns, totals, strict=True)
+        ]
+        with builder.if_then(accumulate):
+            for cell, total in cells:
+                builder.store(builder.load(cell, align=4), total)
+        with cgutils.for_range(builder, builder.extract_value(a.shape, 1)) as inner:
+            weights = [builder.load(pointer(b, inner.index, column, floats), align=4) for column in columns]
+            for row, totals in zip(rows, sums, strict=True):
+                value = spread(builder.load(pointer(a, row, inner.index, ir.FloatType())))
+                for weight, total in zip(weights, totals, strict=True):
+                    term = builder.fmul(value, weight, flags=["contract"])
+                    builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+        for cell, total in cells:
+            builder.store(builder.load(total), cell, align=4)
+
+    @intrinsic
+    def tile(_: Any, out: Any, a: Any, b: Any, top: Any, left: Any, accumulate: Any) -> Any:
+        return numba.void(out, a, b, numba.int64, numba.int64, numba.boolean), generate
+
+    return tile
+
+
+_wide_tile, _narrow_tile, _scalar_tile = _tile(3, LANES), _tile(2, LANES), _tile(1, 1)
+_Matrix = numba.types.Array(numba.float32, 2, "A")
+
+
+def _product(out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool) -> None:
+    height, width = out.shape
+    left = 0
+    while left < width:
+        vectors = -((left - width) // LANES)
+        # Four vectors go as two and two: a last, pulled-back vector must share a tile with the one it overlaps.
+        step = 1 if width < LANES else 2 * LANES if vectors in (1, 2, 4) else PANEL
+        for top in range(0, height, TILE_ROWS):
+            if step == PANEL:
+                _wide_tile(out, a, b, top, left, accumulate)
+            elif step > 1:
+                _narrow_tile(out, a, b, top, left, accumulate)
+            else:
+                _scalar_tile(out, a, b, top, left, accumulate)
+        left += step
+
+
+#: `out = a @ b`, or `out += a @ b`, in float32. The rows of `out` and `b` must be contiguous.
+product: Any = numba.njit(
+    numba.void(_Matrix, _Matrix, _Matrix, numba.boolean), cache=True, nogil=True, _nrt=False, **_OPTIONS
+)(_product)
+
+
+@kernel
+def tanh(x: np.float32) -> np.float32:
+    """A minimax ratio of polynomials, good to 4e-7, which LLVM can vectorise where libm's it cannot."""
+    f = np.float32
+    x = f(8.7) if x > f(8.7) else x
+    x = f(-8.7) if x < f(-8.7) else x
+    s = x * x
+    odd = (((f(1.38793963e-8) * s + f(2.09800167e-5)) * s + f(3.51787825e-3)) * s + f(0.133997317)) * s + f(1)
+    even = (((f(7.98886874e-7) * s + f(3.32224969e-4)) * s + f(2.59615784e-2)) * s + f(0.467330532)) * s + f(1)
+    return x * odd / even
+
+
+@kernel
+def sigmoid(x: np.float32) -> np.float32:
+    half = np.float32(0.5)
+    return half * tanh(half * x) + half

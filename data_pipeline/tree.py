@@ -1,0 +1,97 @@
+"""The one tree type: a document's discourse and phrase structure, as flat arrays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from enum import IntEnum
+
+import numpy as np
+
+from data_pipeline.simd import compiled
+
+EDU_LABEL = "EDU"
+
+
+class NodeType(IntEnum):
+    WORD = 0
+    TAG = 1
+    PHRASE = 2
+    EDU = 3
+    RELATION = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """An ordered tree with its nodes in post-order: children come before their parent, the root last.
+
+                  NS-elaboration                       node       0     1    2   3    ...  10
+                 /              \\                     label      ""    NNS  ""  VBD  ...  NS-elaboration
+               EDU              EDU                    node_type  WORD  TAG  ...           RELATION
+              /   \\            /   \\                 parent     1     4    3   4    ...  -1
+            NNS    VBD       NNS    VBD
+           Cases   rose    schools closed
+    """
+
+    parent: np.ndarray  #: (nodes,) int32; -1 at the root
+    node_type: np.ndarray  #: (nodes,) int8, a NodeType
+    node_label: np.ndarray  #: (nodes,) strings; empty at a word
+    words: np.ndarray  #: (words,) strings
+    offsets: np.ndarray  #: (words, 2) int32: where each word starts and ends in the text
+    sentence_starts: np.ndarray  #: the first word of each sentence, int32
+    paragraph_starts: np.ndarray  #: the first word of each paragraph, int32
+    heads: np.ndarray  #: (words,) int32: the governing word, -1 at a sentence's root; empty if not parsed
+    dependencies: np.ndarray  #: (words,) strings: the relation to that word; empty if not parsed
+
+    def __len__(self) -> int:
+        return len(self.parent)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Tree) and all(
+            np.array_equal(getattr(self, field.name), getattr(other, field.name)) for field in fields(self)
+        )
+
+    def word_spans(self) -> np.ndarray:
+        """(nodes, 2): the first word under each node, and the one after its last."""
+        return _word_spans(self.parent, self.node_type == NodeType.WORD)
+
+    def character_spans(self) -> np.ndarray:
+        """(nodes, 2): where each node starts and ends in the text."""
+        first, end = self.word_spans().T
+        return np.stack([self.offsets[first, 0], self.offsets[end - 1, 1]], axis=1)
+
+    def tags(self) -> np.ndarray:
+        """(words,): the label above each word."""
+        return self.node_label[self.parent[self.node_type == NodeType.WORD]]
+
+    def sentences(self) -> Iterator[tuple[int, int]]:
+        """Each sentence's first word and the one after its last."""
+        starts = self.sentence_starts.tolist()
+        return zip(starts, [*starts[1:], len(self.words)], strict=True)
+
+
+@compiled
+def _word_spans(parent: np.ndarray, is_word: np.ndarray) -> np.ndarray:
+    spans = np.full((len(parent), 2), -1, np.int32)
+    words = 0
+    for node in range(len(parent)):
+        if is_word[node]:
+            spans[node, 0] = words
+            words += 1
+        spans[node, 1] = words
+        if parent[node] >= 0 and spans[parent[node], 0] < 0:
+            spans[parent[node], 0] = spans[node, 0]
+    return spans
+
+
+@compiled
+def levels_and_positions(parent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's height above the words and place among its siblings. Children must precede parents."""
+    level = np.zeros(len(parent), np.int64)
+    position = np.zeros(len(parent), np.int64)
+    children = np.zeros(len(parent), np.int64)
+    for node in range(len(parent)):
+        above = parent[node]
+        if above >= 0:
+            level[above] = max(level[above], level[node] + 1)
+            position[node] = children[above]
+            children[above] += 1
+    return level, position

@@ -1,0 +1,69 @@
+"""Three ways to compute the same thing: every node's vector, by HERO's recursive Bi-GRU.
+
+An engine takes
+    leaves   (leaves, dim): the table that word nodes point into
+    forest   the trees, as flat arrays
+    weights  (sets, 3 half, 6 half), where half = dim / 2; see `gate`
+and returns `NodeVectors`, with gradients for `leaves` and `weights`.
+"""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from data_pipeline.errors import InputError
+from herogeo.recipes import EngineName
+
+UPDATE, CANDIDATE, RESET = range(3)
+
+
+class Forest(NamedTuple):
+    """Ordered trees. A child comes before its parent and after its elder siblings."""
+
+    parent: np.ndarray  #: (nodes,) int64; -1 at a root
+    key: np.ndarray  #: (nodes,) int64: a row of `leaves` for a childless node, else a set of `weights`
+
+
+class NodeVectors(NamedTuple):
+    """Node i's vector is `table[row[i]]`. Identical subtrees may share a row."""
+
+    table: Tensor
+    row: Tensor
+
+    def of(self, nodes: np.ndarray | slice = slice(None)) -> Tensor:
+        return self.table.index_select(0, self.row[nodes])
+
+
+Engine = Callable[[Tensor, Forest, Tensor], NodeVectors]
+
+
+def gate(weight: Tensor, which: int) -> tuple[Tensor, Tensor]:
+    """One gate's Wᵀ (2, dim, half) and Uᵀ (2, half, half), forward direction first.
+
+    A set of weights is one matrix: W's rows above U's, and a block of columns a gate and direction.
+    """
+    half = weight.shape[1] // 6
+    both = weight.view(3 * half, 3, 2, half)[:, which].transpose(0, 1)
+    return both[:, : 2 * half], both[:, 2 * half :]
+
+
+def initial_weight(dim: int) -> Tensor:
+    """One Bi-GRU, drawn so that a vector keeps about its length from one level to the next."""
+    if dim < 2 or dim % 2:
+        raise InputError(f"the width must be even, as each direction takes half of it; got {dim}")
+    weight = torch.randn(3 * dim // 2, 3 * dim) * dim**-0.5
+    gate(weight, CANDIDATE)[0].mul_(2)  # the update gate starts half closed
+    return weight
+
+
+def choose_engine(name: EngineName, leaves: Tensor) -> Engine:
+    fusable = leaves.device.type == "cpu" and leaves.dtype == torch.float32
+    if name == "fused" and not fusable:
+        raise InputError(f"the fused engine runs float32 on a CPU, not {leaves.dtype} on {leaves.device}; use scatter")
+    if name == "auto":
+        name = "fused" if fusable else "scatter"
+    return import_module(f"herogeo.engines.{name}").encode

@@ -1,0 +1,37 @@
+"""The paper's equations, a node at a time. Read this one; the others are tested against it."""
+
+import torch
+from torch import Tensor
+
+from herogeo.engines import CANDIDATE, RESET, UPDATE, Forest, NodeVectors, gate
+
+
+def encode(leaves: Tensor, forest: Forest, weights: Tensor) -> NodeVectors:
+    children: list[list[Tensor]] = [[] for _ in forest.parent]
+    sets, vectors = weights.unbind(), []
+    for node, (parent, key) in enumerate(zip(forest.parent, forest.key, strict=True)):
+        vectors.append(aggregate(children[node], sets[key]) if children[node] else leaves[key])
+        if parent >= 0:
+            children[parent].append(vectors[node])
+    return NodeVectors(torch.stack(vectors), torch.arange(len(vectors), device=leaves.device))
+
+
+def aggregate(children: list[Tensor], weight: Tensor) -> Tensor:
+    """Equation 1 of Zhou et al. (2023): the mean of both GRUs' states over the children."""
+    forward, backward = gru(children, weight, 0), gru(children[::-1], weight, 1)
+    return torch.cat([forward.mean(0), backward.mean(0)])
+
+
+def gru(inputs: list[Tensor], weight: Tensor, direction: int) -> Tensor:
+    """Equation 2: no biases, a zero first state, and the reset applied before U_h."""
+    (w_r, u_r), (w_z, u_z), (w_h, u_h) = (
+        [matrix[direction] for matrix in gate(weight, which)] for which in (RESET, UPDATE, CANDIDATE)
+    )
+    h, states = weight.new_zeros(len(u_h)), []
+    for x in inputs:
+        r = torch.sigmoid(x @ w_r + h @ u_r)
+        z = torch.sigmoid(x @ w_z + h @ u_z)
+        candidate = torch.tanh(x @ w_h + (h * r) @ u_h)
+        h = (1 - z) * h + z * candidate
+        states.append(h)
+    return torch.stack(states)

@@ -1,0 +1,181 @@
+"""The order of work for a forest: what to compute once, what to compute together, and on which core."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from data_pipeline.simd import compiled, kernel
+from herogeo.engines import Forest
+
+#: The children that one block reads: few enough for its gates to stay in the core's own cache.
+_BLOCK_EDGES = 192
+
+
+class Schedule(NamedTuple):
+    """Distinct subtrees ("jobs"), sorted by lane, level, weight set and falling arity.
+
+    The table of vectors holds the distinct leaves, then one row a job. A block is a run of jobs with
+    one level and one set. A projection is a child times a set's W; the first block that needs it makes
+    it. Lanes hold whole trees and share only leaves, so they run side by side.
+    """
+
+    row: np.ndarray  #: (nodes,) each node's row in the table
+    leaves: np.ndarray  #: the leaf that fills each of the first rows
+    job_edges: np.ndarray  #: (jobs + 1,) bounds in `edge_projection`
+    edge_projection: np.ndarray  #: (edges,) for each child of each job, in order
+    projection_row: np.ndarray  #: (projections,) the child's row in the table
+    block_jobs: np.ndarray  #: (blocks + 1,) bounds
+    block_projections: np.ndarray  #: (blocks + 1,) bounds of the projections that each block makes
+    block_set: np.ndarray  #: (blocks,)
+    block_level: np.ndarray  #: (blocks,)
+    lane_blocks: np.ndarray  #: (lanes + 1,) bounds
+    set_branches: np.ndarray  #: (sets,) whether any job of the set has a second child, and so a reset gate
+
+
+def schedule(forest: Forest, leaves: int, sets: int, lanes: int = 1) -> Schedule:
+    """Raises ValueError for a malformed forest, so that no kernel ever reads out of bounds."""
+    parent, key = (np.ascontiguousarray(array, np.int64) for array in forest)
+    if parent.shape != key.shape or not ((parent == -1) | (parent > np.arange(len(parent))) & (parent < len(parent))).all():
+        raise ValueError("each node needs a key and a parent that comes after it, or -1")
+    arity = np.bincount(parent + 1, minlength=len(parent) + 1)[1:]
+    if not ((key >= 0) & (key < np.where(arity, sets, leaves))).all():
+        raise ValueError(f"a node points outside the {leaves} leaf vectors or the {sets} weight sets")
+    same, first_child, children, lane, level = _identify(parent, key, arity, leaves, lanes)
+    distinct = np.flatnonzero(same == np.arange(len(same)))
+    words, jobs = distinct[arity[distinct] == 0], distinct[arity[distinct] > 0]
+    group = (lane[jobs] * (level.max() + 1) + level[jobs]) * sets + key[jobs]
+    order = np.lexsort([_narrow(arity.max() - arity[jobs]), _narrow(group)])
+    jobs, group = jobs[order], group[order]
+    row = np.empty(len(same), np.int64)
+    row[np.concatenate([words, jobs])] = np.arange(len(distinct))
+    row = row[same]
+    plan = _plan(jobs, group, key, lane, first_child, children, row, len(distinct))
+    leaders = jobs[plan[3][:-1]]
+    branches = np.zeros(sets, np.bool_)
+    branches[key[leaders[arity[leaders] > 1]]] = True
+    lane_blocks = np.searchsorted(lane[leaders], np.arange(lanes + 1))
+    return Schedule(row, key[words], *plan, key[leaders], level[leaders], lane_blocks, branches)
+
+
+def _narrow(values: np.ndarray) -> np.ndarray:
+    """NumPy sorts 16-bit integers by radix, in linear time."""
+    return values.astype(np.min_scalar_type(values.max(initial=0)))
+
+
+@kernel
+def _mix(digest: int, value: int) -> int:
+    digest = (digest ^ value) * 0x2545F4914F6CDD1D
+    return digest ^ (digest >> 32)
+
+
+@kernel
+def _table_size(entries: int) -> int:
+    size = 16
+    while size < 2 * entries:
+        size *= 2
+    return size
+
+
+@compiled
+def _identify(
+    parent: np.ndarray, key: np.ndarray, arity: np.ndarray, leaves: int, lanes: int
+) -> tuple[np.ndarray, ...]:
+    """For each node: the first node with an identical subtree, its children, its lane and its level."""
+    size = len(parent)
+    lane, first_child = np.empty(size, np.int64), np.empty(size + 1, np.int64)
+    first_child[0] = 0
+    for node in range(size):
+        first_child[node + 1] = first_child[node] + arity[node]
+    filled, children = first_child[1:].copy(), np.empty(first_child[size], np.int64)
+    for node in range(size - 1, -1, -1):
+        if parent[node] >= 0:
+            filled[parent[node]] -= 1
+            children[filled[parent[node]]] = node
+    for root in range(size):
+        if parent[root] < 0:
+            # A tree goes to the lane in which its middle falls.
+            lowest = root
+            while arity[lowest]:
+                lowest = children[first_child[lowest]]
+            lane[root] = (lowest + root) * lanes // (2 * size)
+    for node in range(size - 1, -1, -1):
+        if parent[node] >= 0:
+            lane[node] = lane[parent[node]]
+
+    same, level = np.empty(size, np.int64), np.zeros(size, np.int64)
+    first_use, seen = np.full(leaves, -1, np.int32), np.full(_table_size(size), -1, np.int32)
+    for node in range(size):
+        if not arity[node]:
+            if first_use[key[node]] < 0:
+                first_use[key[node]] = node
+            same[node] = first_use[key[node]]
+            continue
+        start, digest = first_child[node], _mix(0, key[node] * lanes + lane[node] + 1)
+        for edge in range(start, start + arity[node]):
+            children[edge] = same[children[edge]]
+            digest = _mix(digest, children[edge])
+            level[node] = max(level[node], level[children[edge]] + 1)
+        while True:
+            place = digest & (len(seen) - 1)
+            if seen[place] < 0:
+                seen[place] = same[node] = node
+                break
+            other = seen[place]
+            equal = key[other] == key[node] and lane[other] == lane[node] and arity[other] == arity[node]
+            for child in range(arity[node] if equal else 0):
+                equal &= children[start + child] == children[first_child[other] + child]
+            if equal:
+                same[node] = other
+                break
+            digest += 1
+    return same, first_child, children, lane, level
+
+
+@compiled
+def _plan(
+    jobs: np.ndarray,
+    group: np.ndarray,
+    key: np.ndarray,
+    lane: np.ndarray,
+    first_child: np.ndarray,
+    children: np.ndarray,
+    row: np.ndarray,
+    rows: int,
+) -> tuple[np.ndarray, ...]:
+    """Cut the sorted jobs into blocks, and number the projections in order of first use."""
+    job_edges, block_jobs = np.zeros(len(jobs) + 1, np.int64), np.zeros(len(jobs) + 1, np.int64)
+    block_projections = np.zeros(len(jobs) + 1, np.int64)
+    edge_projection, projection_row = np.empty(len(children), np.int64), np.empty(len(children), np.int64)
+    # Each row keeps a chain of its projections, one for each set that has read it.
+    latest, earlier = np.full(rows, -1, np.int32), np.empty(len(children), np.int64)
+    projection_set = np.empty(len(children), np.int64)
+    blocks = edges = projections = lane_start = 0
+    for job in range(len(jobs)):
+        node = jobs[job]
+        start, end = first_child[node], first_child[node + 1]
+        if not job or group[job] != group[job - 1] or edges + end - start > job_edges[block_jobs[blocks - 1]] + _BLOCK_EDGES:
+            block_jobs[blocks], block_projections[blocks] = job, projections
+            blocks += 1
+            if job and lane[node] != lane[jobs[job - 1]]:
+                lane_start = projections
+        for edge in range(start, end):
+            child = row[children[edge]]
+            found = latest[child]
+            while found >= lane_start and projection_set[found] != key[node]:
+                found = earlier[found]
+            if found < lane_start:
+                found = projections
+                projection_row[found], projection_set[found], earlier[found] = child, key[node], latest[child]
+                latest[child] = found
+                projections += 1
+            edge_projection[edges] = found
+            edges += 1
+        job_edges[job + 1] = edges
+    block_jobs[blocks], block_projections[blocks] = len(jobs), projections
+    return (
+        job_edges,
+        edge_projection[:edges],
+        projection_row[:projections],
+        block_jobs[: blocks + 1],
+        block_projections[: blocks + 1],
+    )
