@@ -115,6 +115,17 @@ product: Any = numba.njit(
 
 
 @kernel
+def transpose(out: np.ndarray, matrix: np.ndarray) -> None:
+    """`out = matrix.T`, a strip of rows at a time, so that the reads stay in cache."""
+    for top in range(0, len(matrix), 64):
+        strip = matrix[top : top + 64]
+        for column in range(len(out)):
+            target = out[column, top:]
+            for row in range(len(strip)):
+                target[row] = strip[row, column]
+
+
+@kernel
 def tanh(x: np.float32) -> np.float32:
     """A minimax ratio of polynomials, good to 4e-7, which LLVM can vectorise where libm's it cannot."""
     f = np.float32

@@ -5,15 +5,13 @@ Both are cubic in a sentence's length, which the parser bounds.
 
 import numpy as np
 
-from data_pipeline.simd import compiled, kernel, product
+from data_pipeline.simd import compiled, kernel, product, transpose
 
 
 @compiled
 def _pair_scores(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     columns = np.empty((right.shape[1], len(right)), np.float32)
-    for i in range(len(right)):
-        for j in range(right.shape[1]):
-            columns[j, i] = right[i, j]
+    transpose(columns, right)
     scores = np.empty((len(left), len(right)), np.float32)
     product(scores, left, columns, False)
     return scores

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from herogeo.engines import Forest, NodeVectors, kernels
+from herogeo.engines.kernels import Scratch
 from herogeo.engines.schedule import Schedule, schedule
 
 #: With fewer nodes than this, a further core costs more than it gives.
@@ -22,49 +23,50 @@ def encode(leaves: Tensor, forest: Forest, weights: Tensor) -> NodeVectors:
         raise ValueError(f"leaf vectors of width {dim} do not fit {weights.dtype} weights of {tuple(weights.shape)}")
     lanes = max(1, min(torch.get_num_threads(), len(forest.parent) // _NODES_A_LANE))
     plan = schedule(forest, len(leaves), len(weights), lanes)
-    table = _Sweep.apply(leaves.index_select(0, torch.from_numpy(plan.leaves)), weights.contiguous(), plan)
+    recording = torch.is_grad_enabled() and (leaves.requires_grad or weights.requires_grad)
+    table = _Sweep.apply(leaves.index_select(0, torch.from_numpy(plan.leaves)), weights.contiguous(), plan, recording)
     return NodeVectors(table, torch.from_numpy(plan.row))
 
 
 class _Sweep(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, leaves: Tensor, weights: Tensor, plan: Schedule) -> Tensor:
+    def forward(context: Any, leaves: Tensor, weights: Tensor, plan: Schedule, recording: bool) -> Tensor:
         dim, stacked = leaves.shape[1], weights.detach().numpy()
         table = np.empty((len(leaves) + len(plan.job_edges) - 1, dim), np.float32)
         table[: len(leaves)] = leaves.detach().numpy()
-        projections = np.empty((len(plan.projection_row), 3 * dim), np.float32)
-        _each_lane(plan, lambda lane: kernels.forward(plan, lane, stacked, table, projections, *_scratch(plan, dim)))
+        kept = np.empty(_kept_shape(plan, dim), np.float32)
+        tape = np.empty((2, kernels.PAGES, len(plan.edge_row) * recording, dim // 2), np.float32)
+        _each_lane(plan, lambda lane: kernels.forward(plan, lane, stacked, table, kept, tape, Scratch.for_schedule(plan, dim)))
         out = torch.from_numpy(table)
-        context.save_for_backward(weights, out, torch.from_numpy(projections))
+        context.save_for_backward(weights, out, torch.from_numpy(tape))
         context.plan = plan
         return out
 
     @staticmethod
     @once_differentiable
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
         plan = context.plan
-        weights, table, projections = (tensor.detach().numpy() for tensor in context.saved_tensors)
-        transposed = np.ascontiguousarray(weights.transpose(0, 2, 1))
-        d_table, d_projections = np.array(gradient.numpy(), order="C"), np.zeros_like(projections)
-        leaves, dim = len(plan.leaves), table.shape[1]
+        weights, table, tape = (tensor.detach().numpy() for tensor in context.saved_tensors)
+        leaves, dim = len(plan.leaves) * context.needs_input_grad[0], table.shape[1]
+        d_table, d_kept = np.array(gradient.numpy(), order="C"), np.zeros(_kept_shape(plan, dim), np.float32)
 
-        def sweep(lane: int) -> tuple[np.ndarray, np.ndarray]:
+        def sweep(lane: int) -> tuple[Tensor, Tensor]:
             # Lanes share leaves and weights, so each sums those gradients on its own.
-            d_leaves, d_weights = np.zeros_like(table[:leaves]), np.zeros_like(weights)
-            known = (plan, lane, weights, table, projections, *_scratch(plan, dim), transposed)
-            kernels.backward(*known, d_weights, d_table, d_leaves, d_projections)
-            return d_leaves, d_weights
+            d_leaves, d_weights = np.zeros((leaves, dim), np.float32), np.zeros(weights.shape, np.float32)
+            transposed, turned = np.empty(weights.mT.shape, np.float32), np.zeros(len(weights), np.bool_)
+            given = plan, lane, weights, table, tape, Scratch.for_schedule(plan, dim)
+            kernels.backward(*given, d_table, d_kept, d_leaves, d_weights, transposed, turned)
+            return torch.from_numpy(d_leaves), torch.from_numpy(d_weights)
 
-        (d_leaves, d_weights), *others = ([*map(torch.from_numpy, pair)] for pair in _each_lane(plan, sweep))
+        (d_leaves, d_weights), *others = _each_lane(plan, sweep)
         for more_leaves, more_weights in others:
             d_leaves += more_leaves
             d_weights += more_weights
-        return d_leaves.add_(gradient[:leaves]), d_weights, None
+        return d_leaves.add_(gradient[:leaves]) if leaves else None, d_weights, None, None
 
 
-def _scratch(plan: Schedule, dim: int) -> tuple[np.ndarray, np.ndarray]:
-    edges = np.diff(plan.job_edges[plan.block_jobs]).max(initial=0)
-    return np.empty((kernels.TAPE_PAGES, edges, dim // 2), np.float32), np.empty((edges, dim), np.float32)
+def _kept_shape(plan: Schedule, dim: int) -> tuple[int, int]:
+    return plan.projection_home.max(initial=-1) + 1, 3 * dim
 
 
 def _each_lane(plan: Schedule, work: Callable[[int], Any]) -> list[Any]:

@@ -1,44 +1,58 @@
 """The fused engine's sweeps over one lane of a schedule, compiled by numba.
 
 A block's GRU steps are laid out step by step on a tape, a row an edge. Jobs come by falling arity, so
-the jobs still running at a step are the first ones, and every gate is a flat loop. The backward sweep
-keeps nothing from the forward one but the projections: redoing a block in cache beats reading it back.
+the jobs still running at a step are the first ones, and every gate is one flat loop.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from data_pipeline.simd import compiled_kernel, kernel, product, sigmoid, tanh
+from data_pipeline.simd import compiled_kernel, kernel, product, sigmoid, tanh, transpose
 from herogeo.engines import CANDIDATE, RESET, UPDATE
 from herogeo.engines.schedule import Schedule
 
-# The tape's pages after the three gates: h before the step, that times the reset gate, and h after it.
-_BEFORE, _GATED, _AFTER = range(3, 6)
-TAPE_PAGES = 6
+#: A tape's pages: the three gates, and the state before the step.
+_BEFORE, PAGES = 3, 4
 _ONE = np.float32(1)
+
+
+class Scratch(NamedTuple):
+    """Room for one block, reused by the next so that it stays in cache."""
+
+    children: np.ndarray  #: (edges, dim)
+    projections: np.ndarray  #: (edges, 3 dim)
+    pages: np.ndarray  #: (PAGES, edges, half)
+    states: np.ndarray  #: (edges, half)
+    gated: np.ndarray  #: (edges, half): states times the reset gate
+
+    @classmethod
+    def for_schedule(cls, plan: Schedule, dim: int) -> "Scratch":
+        edges, half = np.diff(plan.job_edges[plan.block_jobs]).max(initial=0), dim // 2
+        shapes = (edges, dim), (edges, 3 * dim), (PAGES, edges, half), (edges, half), (edges, half)
+        return cls(*(np.empty(shape, np.float32) for shape in shapes))
 
 
 @compiled_kernel
 def forward(
-    plan: Schedule, lane: int, weights: np.ndarray, table: np.ndarray, projections: np.ndarray, tape: np.ndarray, inputs: np.ndarray
+    plan: Schedule, lane: int, weights: np.ndarray, table: np.ndarray, kept: np.ndarray, tape: np.ndarray, scratch: Scratch
 ) -> None:
-    """Fill the lane's rows of `table` and `projections`. `tape` and `inputs` are scratch."""
+    """Fill the lane's rows of `table`. `kept` takes the projections that later blocks read again.
+
+    `tape` is (2, PAGES, edges, half) and records the gates for `backward`, unless it is empty.
+    """
     dim = table.shape[1]
-    half = dim // 2
     for block in range(plan.lane_blocks[lane], plan.lane_blocks[lane + 1]):
-        weight, edges, first_row = weights[plan.block_set[block]], plan.job_edges[_jobs(plan, block)], _first_row(plan, block)
+        weight, first, edges = weights[plan.block_set[block]], plan.block_jobs[block], plan.job_edges[_jobs(plan, block)]
         made, columns = _made(plan, block), _columns(plan, block, dim)
-        children = inputs[: made.stop - made.start]
-        _gather(children, table, plan.projection_row[made])
-        product(projections[made, :columns], children, weight[:dim, :columns], False)
+        count = _gather(scratch.children, table, plan.projection_row[made])
+        product(scratch.projections[:count, :columns], scratch.children[:count], weight[:dim, :columns], False)
+        for place, home in enumerate(plan.projection_home[made]):
+            if home >= 0:
+                _blend(kept[home], scratch.projections[place, :columns], _ONE, False)
         for side in range(2):
-            _run_grus(edges, plan.edge_projection, side, weight, projections, tape)
-            top, alive = 0, len(edges) - 1
-            for step in range(edges[1] - edges[0]):
-                alive = _still_running(edges, alive, step)
-                for job in range(alive):
-                    share = _ONE / np.float32(edges[job + 1] - edges[job])
-                    _blend(table[first_row + job, side * half :], tape[_AFTER, top + job], share, step > 0)
-                top += alive
+            pages, top = (tape[side], edges[0]) if tape.size else (scratch.pages, 0)
+            _run_grus(edges, plan.edge_slot, side, weight[dim:], kept, pages, top, scratch, table[len(plan.leaves) + first :])
 
 
 @compiled_kernel
@@ -47,133 +61,154 @@ def backward(
     lane: int,
     weights: np.ndarray,
     table: np.ndarray,
-    projections: np.ndarray,
     tape: np.ndarray,
-    inputs: np.ndarray,
-    transposed: np.ndarray,
-    d_weights: np.ndarray,
+    scratch: Scratch,
     d_table: np.ndarray,
+    d_kept: np.ndarray,
     d_leaves: np.ndarray,
-    d_projections: np.ndarray,
+    d_weights: np.ndarray,
+    transposed: np.ndarray,
+    turned: np.ndarray,
 ) -> None:
-    """Add the lane's share to each `d_` array. `d_table` comes in as the gradient of the output."""
+    """Add the lane's share to each `d_` array. `d_table` comes in as the gradient of the output.
+
+    `d_leaves` is empty if they need no gradient. Here `scratch` holds gradients where in `forward` it
+    held values, and `transposed` takes a set's weights when first needed, which `turned` records.
+    """
     dim = table.shape[1]
     for block in range(plan.lane_blocks[lane + 1] - 1, plan.lane_blocks[lane] - 1, -1):
-        which, edges = plan.block_set[block], plan.job_edges[_jobs(plan, block)]
-        for side in range(2):
-            _run_grus(edges, plan.edge_projection, side, weights[which], projections, tape)
-            _unwind_grus(edges, side, transposed[which], d_table[_first_row(plan, block) :], tape)
-            _collect(edges, plan.edge_projection, side, tape, d_weights[which], d_projections)
-        # Every later block has had its say on the projections that this one made.
+        which, first, edges = plan.block_set[block], plan.block_jobs[block], plan.job_edges[_jobs(plan, block)]
         made, columns = _made(plan, block), _columns(plan, block, dim)
-        children, d_made = inputs[: made.stop - made.start], d_projections[made, :columns]
-        _gather(children, table, plan.projection_row[made])
+        wanted = plan.block_level[block] > 1 or len(d_leaves) > 0  # whether any child takes a gradient
+        if not turned[which] and (wanted or plan.set_branches[which]):
+            transpose(transposed[which, :columns], weights[which, : 3 * dim // 2 if columns > 2 * dim else dim])
+            turned[which] = True
+        for place, home in enumerate(plan.projection_home[made]):
+            d_projection = scratch.projections[place, :columns]
+            if home >= 0:  # every later block has had its say
+                _blend(d_projection, d_kept[home], _ONE, False)
+            else:
+                for i in range(columns):
+                    d_projection[i] = 0
+        for side in range(2):
+            _unwind_grus(edges, side, transposed[which, :, dim:], tape[side], scratch, d_table[len(plan.leaves) + first :])
+            _collect(edges, plan.edge_slot, side, tape[side], scratch, d_kept, d_weights[which, dim:])
+        count = _gather(scratch.children, table, plan.projection_row[made])
+        children, d_made = scratch.children[:count], scratch.projections[:count, :columns]
         product(d_weights[which, :dim, :columns], children.T, d_made, True)
+        if not wanted:
+            continue
         product(children, d_made, transposed[which, :columns, :dim], False)
         for place, row in enumerate(plan.projection_row[made]):
-            _blend(d_leaves[row] if row < len(d_leaves) else d_table[row], children[place], _ONE, True)
+            if row >= len(plan.leaves):
+                _blend(d_table[row], children[place], _ONE, True)
+            elif len(d_leaves):
+                _blend(d_leaves[row], children[place], _ONE, True)
 
 
 @kernel
 def _run_grus(
-    edges: np.ndarray, edge_projection: np.ndarray, side: int, weight: np.ndarray, projections: np.ndarray, tape: np.ndarray
+    edges: np.ndarray,
+    edge_slot: np.ndarray,
+    side: int,
+    u: np.ndarray,
+    kept: np.ndarray,
+    pages: np.ndarray,
+    top: int,
+    scratch: Scratch,
+    out: np.ndarray,
 ) -> None:
-    """One direction of a block's GRUs, onto the tape."""
-    half = tape.shape[2]
-    u = weight[2 * half :]
-    top, previous, alive = 0, 0, len(edges) - 1
+    """One direction of a block's GRUs: the gates go to `pages` from row `top`, the mean state to `out`."""
+    half, alive = len(u), len(edges) - 1
     for step in range(edges[1] - edges[0]):
         alive = _still_running(edges, alive, step)
-        rows = slice(top, top + alive)
         for job in range(alive):
-            projection = projections[edge_projection[_edge(edges, job, step, side)]]
+            slot = edge_slot[_edge(edges, job, step, side)]
+            projection = scratch.projections[slot] if slot >= 0 else kept[~slot]
             for which in range(3 if step else 2):
-                _blend(tape[which, top + job], projection[_gate(which, side, half)], _ONE, False)
-        update, candidate, after = tape[UPDATE, rows].flat, tape[CANDIDATE, rows].flat, tape[_AFTER, rows].flat
+                _blend(pages[which, top + job], projection[_gate(which, side, half)], _ONE, False)
+        rows, states = slice(top, top + alive), scratch.states[:alive]
+        update, candidate, state = pages[UPDATE, rows].flat, pages[CANDIDATE, rows].flat, states.flat
         if step:
-            earlier = slice(previous, previous + alive)
-            reset, gated, before = tape[RESET, rows].flat, tape[_GATED, rows].flat, tape[_BEFORE, rows].flat
-            _blend(before, tape[_AFTER, earlier].flat, _ONE, False)
+            reset, before, gated = pages[RESET, rows].flat, pages[_BEFORE, rows].flat, scratch.gated.flat
             for which in (UPDATE, RESET):
-                product(tape[which, rows], tape[_BEFORE, rows], u[:, _gate(which, side, half)], True)
-            for i in range(len(reset)):
-                reset[i] = sigmoid(reset[i])
-                gated[i] = reset[i] * before[i]
-            product(tape[CANDIDATE, rows], tape[_GATED, rows], u[:, _gate(CANDIDATE, side, half)], True)
-            for i in range(len(after)):
-                z, c = sigmoid(update[i]), tanh(candidate[i])
-                update[i], candidate[i], after[i] = z, c, before[i] + z * (c - before[i])
+                product(pages[which, rows], states, u[:, _gate(which, side, half)], True)
+            for i in range(len(state)):
+                r, h = sigmoid(reset[i]), state[i]
+                reset[i], before[i], gated[i] = r, h, r * h
+            product(pages[CANDIDATE, rows], scratch.gated[:alive], u[:, _gate(CANDIDATE, side, half)], True)
+            for i in range(len(state)):
+                z, c, h = sigmoid(update[i]), tanh(candidate[i]), state[i]
+                update[i], candidate[i], state[i] = z, c, h + z * (c - h)
         else:  # h is zero: no recurrent product, no reset gate
-            for i in range(len(after)):
+            for i in range(len(state)):
                 z, c = sigmoid(update[i]), tanh(candidate[i])
-                update[i], candidate[i], after[i] = z, c, z * c
-        previous, top = top, top + alive
+                update[i], candidate[i], state[i] = z, c, z * c
+        for job in range(alive):
+            _blend(out[job, side * half :], states[job], _share(edges, job), step > 0)
+        top += alive
 
 
 @kernel
-def _unwind_grus(edges: np.ndarray, side: int, transposed: np.ndarray, d_jobs: np.ndarray, tape: np.ndarray) -> None:
-    """Back through the steps, replacing each gate on the tape by the gradient of its input."""
-    half, jobs = tape.shape[2], len(edges) - 1
-    u = transposed[:, 2 * half :]
-    # The states after each step are not needed again, so their page holds the two running gradients.
-    d_states, d_gated = tape[_AFTER, :jobs], tape[_AFTER, jobs:]
+def _unwind_grus(edges: np.ndarray, side: int, u: np.ndarray, pages: np.ndarray, scratch: Scratch, d_out: np.ndarray) -> None:
+    """Back through the steps. The scratch pages get each gate's input gradient, and the gated states."""
+    half, jobs, d_pages = u.shape[1], len(edges) - 1, scratch.pages
     end, carried = edges[jobs] - edges[0], 0
     for step in range(edges[1] - edges[0] - 1, -1, -1):
         alive = carried
         while alive < jobs and edges[alive + 1] - edges[alive] > step:
             alive += 1
-        rows = slice(end - alive, end)
+        d_states = scratch.states[:alive]
         for job in range(alive):
-            share = _ONE / np.float32(edges[job + 1] - edges[job])
-            _blend(d_states[job], d_jobs[job, side * half :], share, job < carried)
-        d_state = tape[_AFTER, 0:alive].flat
-        update, candidate = tape[UPDATE, rows].flat, tape[CANDIDATE, rows].flat
+            _blend(d_states[job], d_out[job, side * half :], _share(edges, job), job < carried)
+        rows, recorded = slice(end - alive, end), slice(edges[0] + end - alive, edges[0] + end)
+        update, candidate, d_state = pages[UPDATE, recorded].flat, pages[CANDIDATE, recorded].flat, d_states.flat
+        d_update, d_candidate = d_pages[UPDATE, rows].flat, d_pages[CANDIDATE, rows].flat
         if step:
-            reset, before = tape[RESET, rows].flat, tape[_BEFORE, rows].flat
+            reset, before = pages[RESET, recorded].flat, pages[_BEFORE, recorded].flat
+            d_reset, gated, d_gated = d_pages[RESET, rows].flat, d_pages[_BEFORE, rows].flat, scratch.gated.flat
             for i in range(len(d_state)):
-                z, c, d = update[i], candidate[i], d_state[i]
-                update[i] = d * (c - before[i]) * z * (_ONE - z)
-                candidate[i] = d * z * (_ONE - c * c)
-                d_state[i] = d * (_ONE - z)
-            product(d_gated[:alive], tape[CANDIDATE, rows], u[_gate(CANDIDATE, side, half)], False)
-            d_product = tape[_AFTER, jobs:jobs + alive].flat
+                z, c, h, d = update[i], candidate[i], before[i], d_state[i]
+                d_update[i], d_candidate[i], d_state[i] = d * (c - h) * z * (_ONE - z), d * z * (_ONE - c * c), d - d * z
+            product(scratch.gated[:alive], d_pages[CANDIDATE, rows], u[_gate(CANDIDATE, side, half)], False)
             for i in range(len(d_state)):
-                r, d = reset[i], d_product[i]
-                reset[i] = d * before[i] * r * (_ONE - r)
-                d_state[i] += d * r
+                r, h, d, d_direct = reset[i], before[i], d_gated[i], d_state[i]
+                d_reset[i], gated[i], d_state[i] = d * h * r * (_ONE - r), r * h, d_direct + d * r
             for which in (UPDATE, RESET):
-                product(d_states[:alive], tape[which, rows], u[_gate(which, side, half)], True)
+                product(d_states, d_pages[which, rows], u[_gate(which, side, half)], True)
         else:
             for i in range(len(d_state)):
                 z, c, d = update[i], candidate[i], d_state[i]
-                update[i], candidate[i] = d * c * z * (_ONE - z), d * z * (_ONE - c * c)
+                d_update[i], d_candidate[i] = d * c * z * (_ONE - z), d * z * (_ONE - c * c)
         end, carried = end - alive, alive
 
 
 @kernel
 def _collect(
-    edges: np.ndarray, edge_projection: np.ndarray, side: int, tape: np.ndarray, d_weight: np.ndarray, d_projections: np.ndarray
+    edges: np.ndarray, edge_slot: np.ndarray, side: int, pages: np.ndarray, scratch: Scratch, d_kept: np.ndarray, d_u: np.ndarray
 ) -> None:
     """Hand the gates' gradients on to U, all steps in one product, and to the projections."""
-    half, jobs = tape.shape[2], len(edges) - 1
-    later_steps = slice(jobs, edges[jobs] - edges[0])
+    half, jobs, d_pages = len(d_u), len(edges) - 1, scratch.pages
+    later, recorded = slice(jobs, edges[jobs] - edges[0]), slice(edges[0] + jobs, edges[jobs])
     for which in range(3 if edges[1] - edges[0] > 1 else 0):
-        states = tape[_GATED if which == CANDIDATE else _BEFORE, later_steps]
-        product(d_weight[2 * half :, _gate(which, side, half)], states.T, tape[which, later_steps], True)
+        states = d_pages[_BEFORE, later] if which == CANDIDATE else pages[_BEFORE, recorded]
+        product(d_u[:, _gate(which, side, half)], states.T, d_pages[which, later], True)
     top, alive = 0, jobs
     for step in range(edges[1] - edges[0]):
         alive = _still_running(edges, alive, step)
         for job in range(alive):
-            d_projection = d_projections[edge_projection[_edge(edges, job, step, side)]]
+            slot = edge_slot[_edge(edges, job, step, side)]
+            d_projection = scratch.projections[slot] if slot >= 0 else d_kept[~slot]
             for which in range(3 if step else 2):
-                _blend(d_projection[_gate(which, side, half)], tape[which, top + job], _ONE, True)
+                _blend(d_projection[_gate(which, side, half)], d_pages[which, top + job], _ONE, True)
         top += alive
 
 
 @kernel
-def _gather(out: np.ndarray, table: np.ndarray, rows: np.ndarray) -> None:
+def _gather(out: np.ndarray, table: np.ndarray, rows: np.ndarray) -> int:
     for place in range(len(rows)):
         _blend(out[place], table[rows[place]], _ONE, False)
+    return len(rows)
 
 
 @kernel
@@ -192,6 +227,11 @@ def _still_running(edges: np.ndarray, alive: int, step: int) -> int:
     while edges[alive] - edges[alive - 1] <= step:
         alive -= 1
     return alive
+
+
+@kernel
+def _share(edges: np.ndarray, job: int) -> np.float32:
+    return _ONE / np.float32(edges[job + 1] - edges[job])
 
 
 @kernel
@@ -214,11 +254,6 @@ def _columns(plan: Schedule, block: int, dim: int) -> int:
 def _jobs(plan: Schedule, block: int) -> slice:
     """The block's part of `job_edges`, with the closing bound."""
     return slice(plan.block_jobs[block], plan.block_jobs[block + 1] + 1)
-
-
-@kernel
-def _first_row(plan: Schedule, block: int) -> int:
-    return len(plan.leaves) + plan.block_jobs[block]
 
 
 @kernel

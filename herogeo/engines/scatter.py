@@ -24,7 +24,7 @@ def encode(leaves: Tensor, forest: Forest, weights: Tensor) -> NodeVectors:
     height = int(job_level.max(initial=0))
     level_jobs = np.searchsorted(job_level, np.arange(1, height + 2))
     level_rows = np.append(0, len(plan.leaves) + level_jobs)
-    child = plan.projection_row[plan.edge_projection]
+    child = plan.edge_row
     source = np.searchsorted(level_rows, child, side="right") - 1
     reader = np.repeat(job_level, np.diff(plan.job_edges))
     by_source = np.argsort(source, kind="stable")

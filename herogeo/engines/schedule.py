@@ -21,9 +21,11 @@ class Schedule(NamedTuple):
 
     row: np.ndarray  #: (nodes,) each node's row in the table
     leaves: np.ndarray  #: the leaf that fills each of the first rows
-    job_edges: np.ndarray  #: (jobs + 1,) bounds in `edge_projection`
-    edge_projection: np.ndarray  #: (edges,) for each child of each job, in order
+    job_edges: np.ndarray  #: (jobs + 1,) bounds of each job's edges, one a child, in order
+    edge_row: np.ndarray  #: (edges,) the child's row in the table
+    edge_slot: np.ndarray  #: (edges,) its projection's place among those its block makes, or else ~home
     projection_row: np.ndarray  #: (projections,) the child's row in the table
+    projection_home: np.ndarray  #: (projections,) where it is kept for later blocks; -1 if none reads it
     block_jobs: np.ndarray  #: (blocks + 1,) bounds
     block_projections: np.ndarray  #: (blocks + 1,) bounds of the projections that each block makes
     block_set: np.ndarray  #: (blocks,)
@@ -50,7 +52,7 @@ def schedule(forest: Forest, leaves: int, sets: int, lanes: int = 1) -> Schedule
     row[np.concatenate([words, jobs])] = np.arange(len(distinct))
     row = row[same]
     plan = _plan(jobs, group, key, lane, first_child, children, row, len(distinct))
-    leaders = jobs[plan[3][:-1]]
+    leaders = jobs[plan[-2][:-1]]
     branches = np.zeros(sets, np.bool_)
     branches[key[leaders[arity[leaders] > 1]]] = True
     lane_blocks = np.searchsorted(lane[leaders], np.arange(lanes + 1))
@@ -145,11 +147,12 @@ def _plan(
     """Cut the sorted jobs into blocks, and number the projections in order of first use."""
     job_edges, block_jobs = np.zeros(len(jobs) + 1, np.int64), np.zeros(len(jobs) + 1, np.int64)
     block_projections = np.zeros(len(jobs) + 1, np.int64)
-    edge_projection, projection_row = np.empty(len(children), np.int64), np.empty(len(children), np.int64)
+    per_edge = np.empty((6, len(children)), np.int64)
+    edge_row, edge_slot, projection_row = per_edge[0], per_edge[1], per_edge[2]
+    projection_home, projection_set, earlier = per_edge[3], per_edge[4], per_edge[5]
     # Each row keeps a chain of its projections, one for each set that has read it.
-    latest, earlier = np.full(rows, -1, np.int32), np.empty(len(children), np.int64)
-    projection_set = np.empty(len(children), np.int64)
-    blocks = edges = projections = lane_start = 0
+    latest = np.full(rows, -1, np.int32)
+    blocks = edges = projections = homes = lane_start = 0
     for job in range(len(jobs)):
         node = jobs[job]
         start, end = first_child[node], first_child[node + 1]
@@ -166,16 +169,22 @@ def _plan(
             if found < lane_start:
                 found = projections
                 projection_row[found], projection_set[found], earlier[found] = child, key[node], latest[child]
-                latest[child] = found
+                latest[child], projection_home[found] = found, -1
                 projections += 1
-            edge_projection[edges] = found
+            slot = found - block_projections[blocks - 1]
+            if slot < 0 and projection_home[found] < 0:
+                projection_home[found] = homes
+                homes += 1
+            edge_row[edges], edge_slot[edges] = child, slot if slot >= 0 else ~projection_home[found]
             edges += 1
         job_edges[job + 1] = edges
     block_jobs[blocks], block_projections[blocks] = len(jobs), projections
     return (
         job_edges,
-        edge_projection[:edges],
+        edge_row[:edges],
+        edge_slot[:edges],
         projection_row[:projections],
+        projection_home[:projections],
         block_jobs[: blocks + 1],
         block_projections[: blocks + 1],
     )

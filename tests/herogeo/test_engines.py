@@ -70,6 +70,16 @@ def test_engines_agree_when_gates_saturate():
     assert_engines_agree(forest_of([0, 0, 0, 3, 0, 1]), dim=16, scale=12)
 
 
+def test_fixed_leaves_leave_the_weight_gradients_as_they_are():
+    forest = forest_of([0, 0, 2, 0, 1, 0, 3, 0, 1, 2])
+    leaves, weights = torch.randn(LEAVES, 8), torch.randn(SETS, 12, 24, requires_grad=True)
+    fixed, free = (
+        torch.autograd.grad(fused.encode(vectors, forest, weights).of().sum(), weights)[0]
+        for vectors in (leaves, leaves.clone().requires_grad_())
+    )
+    assert fixed.any() and torch.equal(fixed, free)
+
+
 def test_lanes_change_no_vector_and_lose_no_gradient(monkeypatch):
     forest = forest_of(random_arities(900, seed=3))
     alone = run(fused, forest, 100, torch.float32)
