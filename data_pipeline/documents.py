@@ -1,5 +1,6 @@
 """Documents as they come from a file, a data set or a corpus."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -37,7 +38,17 @@ class Documents:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def labelled(self) -> Self:
+        """The rows that have both a tree and a label."""
+        return self.where((self.rows["status"] == "ok") & (self.rows["label"] != ""))
+
     def where(self, kept: pd.Series | np.ndarray) -> Self:
         places = np.flatnonzero(kept)
         trees = None if self.trees is None else [self.trees[place] for place in places]
         return replace(self, rows=self.rows.iloc[places].reset_index(drop=True), trees=trees)
+
+
+def some(names: Iterable[str], most: int = 50) -> str:
+    """Names for a message: `a, b, c and 12 more`."""
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -1,0 +1,3 @@
+from herogeo.cli import main
+
+main()

@@ -1,0 +1,69 @@
+"""From a word to the rows of a vector table whose weighted sum stands for it."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from data_pipeline.arrays import bounds, ranges
+from data_pipeline.pieces import Pieces, shape
+
+#: A cased word or a shape gets a vector of its own if it stands in this many training documents.
+_LEAST_DOCUMENTS = 2
+
+
+class Bags(NamedTuple):
+    """Some words' rows, end to end, as `torch.nn.functional.embedding_bag` takes them."""
+
+    rows: np.ndarray
+    weights: np.ndarray
+    edges: np.ndarray
+
+    def take(self, words: np.ndarray) -> "Bags":
+        lengths = self.edges[words + 1] - self.edges[words]
+        kept = ranges(self.edges[words], lengths)
+        return Bags(self.rows[kept], self.weights[kept], bounds(lengths))
+
+
+class Lexicon:
+    """The table holds pretrained vectors, then one row for each of `forms` and of `shapes`.
+
+    The pretrained ones are of pieces, which are averaged, or else of whole words, looked up as written
+    and then in lower case. A word with no row at all is the zero vector.
+    """
+
+    def __init__(self, pretrained: Sequence[str], pieces: bool, forms: Sequence[str] = (), shapes: Sequence[str] = ()) -> None:
+        self.settings: dict[str, Any] = {"pretrained": pretrained, "pieces": pieces, "forms": forms, "shapes": shapes}
+        self._pieces = Pieces(pretrained) if pieces else None
+        self._words = {} if pieces else {word: row for row, word in enumerate(pretrained)}
+        self._forms = {form: row for row, form in enumerate(forms, len(pretrained))}
+        self._shapes = {name: row for row, name in enumerate(shapes, len(pretrained) + len(forms))}
+        self.size = len(pretrained) + len(forms) + len(shapes)
+
+    def extended(self, documents: Iterable[Iterable[str]]) -> "Lexicon":
+        """With rows for the case and shape of words, which carry style and which pretrained vectors lack."""
+        counts = Counter(word for document in documents for word in set(document))
+        shapes = Counter[str]()
+        for word, count in counts.items():
+            shapes[shape(word)] += count
+        common = (sorted(name for name, count in found.items() if count >= _LEAST_DOCUMENTS) for found in (counts, shapes))
+        return Lexicon(self.settings["pretrained"], self.settings["pieces"], *common)
+
+    def bags(self, words: Iterable[str]) -> Bags:
+        rows: list[int] = []
+        weights: list[float] = []
+        edges = [0]
+        for word in words:
+            found = self._pretrained(word)
+            own = [row for row in (self._forms.get(word), self._shapes.get(shape(word))) if row is not None]
+            rows += found + own
+            weights += [1 / len(found) for _ in found] + [1.0] * len(own)
+            edges.append(len(rows))
+        return Bags(np.array(rows, np.int64), np.array(weights, np.float32), np.array(edges))
+
+    def _pretrained(self, word: str) -> list[int]:
+        if self._pieces:
+            return self._pieces.split(word)
+        row = self._words.get(word, self._words.get(word.lower()))
+        return [] if row is None else [row]

@@ -1,0 +1,71 @@
+"""Pretrained word vectors: the built-in ones, GloVe from the hub, or a file."""
+
+import gzip
+import logging
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from data_pipeline.errors import InputError
+from data_pipeline.pieces import as_floats, load_pieces
+from herogeo.lexicon import Lexicon
+
+log = logging.getLogger(__name__)
+_GLOVE_WIDTHS = (50, 100, 200, 300)
+_BUILTIN_SCALE = 0.3
+
+
+def load_vectors(source: str, dim: int) -> tuple[Lexicon, np.ndarray]:
+    """A lexicon and its (rows, dim) table."""
+    if source == "builtin":
+        pieces, stored = load_pieces()
+        table = as_floats(stored[:, :dim])
+        table = np.pad(table * np.float32(_BUILTIN_SCALE / table.std()), ((0, 0), (0, dim - table.shape[1])))
+        return Lexicon(pieces.names, pieces=True), table
+    if source == "glove":
+        with zipfile.ZipFile(_download_glove(dim)) as archive, archive.open(f"glove.6B.{dim}d.txt") as lines:
+            return _read(lines, source, dim)
+    if not Path(source).is_file():
+        raise InputError(f"--vectors is builtin, glove or a file, and there is no file {source}.")
+    with gzip.open(source) if source.endswith(".gz") else Path(source).open("rb") as file:
+        return _read(file, source, dim)
+
+
+def _download_glove(dim: int) -> str:
+    if dim not in _GLOVE_WIDTHS:
+        raise InputError(f"GloVe comes in the widths {_GLOVE_WIDTHS}, not {dim}. Change --dim or --vectors.")
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return hf_hub_download("stanfordnlp/glove", "glove.6B.zip")
+    except Exception as error:  # the hub's client raises those of whichever HTTP library it uses
+        raise InputError(
+            f"could not download glove.6B.zip from huggingface.co/stanfordnlp/glove ({type(error).__name__}). "
+            "Give a file of vectors with --vectors PATH, or use --vectors builtin."
+        ) from error
+
+
+def _read(lines: Iterable[bytes], source: str, dim: int) -> tuple[Lexicon, np.ndarray]:
+    """GloVe's or word2vec's text format. A word may hold spaces; of a repeated word, the first is kept."""
+    vectors: dict[str, np.ndarray] = {}
+    for number, line in enumerate(lines, 1):
+        fields = line.removeprefix(b"\xef\xbb\xbf").split()
+        if not fields or (number == 1 and len(fields) == 2 and b"".join(fields).isdigit()):
+            continue
+        if not vectors and len(fields) != dim + 1:
+            raise InputError(
+                f"{source} has vectors of width {len(fields) - 1}, but the model's is {dim}. "
+                f"Pass --dim {len(fields) - 1}, or another text file of vectors."
+            )
+        try:
+            vector = np.array(fields[1:][-dim:], np.float32)
+        except ValueError:
+            vector = np.zeros(0)
+        if len(vector) != dim or not np.isfinite(vector).all():
+            raise InputError(f"{source}, line {number}: expected a word and {dim} numbers.")
+        vectors.setdefault(b" ".join(fields[:-dim]).decode(errors="replace"), vector)
+    if not vectors:
+        raise InputError(f"{source} holds no vectors.")
+    return Lexicon(list(vectors), pieces=False), np.stack(list(vectors.values()))
