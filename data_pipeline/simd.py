@@ -24,17 +24,31 @@ kernel: Callable[[Callable[..., Any]], Any] = register_jitable(_nrt=False, **_OP
 
 LANES = 16 if "+avx512f" in binding.get_host_cpu_features().flatten() else 8
 TILE_ROWS = 4
-#: The widest tile: its 12 sums and 4 operands fill the 16 vector registers of AVX2.
-PANEL = 3 * LANES
+# Tiles are as wide as AVX2's 16 vector registers allow. Integer products need a spare one.
+_WIDE, PANEL = 3 * LANES, 2 * LANES
 
 
-def _tile(vectors: int, lanes: int) -> Any:
-    """Generate code for one tile of `product`: TILE_ROWS rows by `vectors` registers of `lanes` floats.
+def _add_products(builder: ir.IRBuilder, total: Any, left: Any, right: Any) -> Any:
+    return builder.fadd(total, builder.fmul(left, right, flags=["contract"]), flags=["contract"])
+
+
+def _add_pair_products(builder: ir.IRBuilder, total: Any, left: Any, right: Any) -> Any:
+    """Each int32 holds two int16. LLVM knows this pattern as one instruction, twice as wide as a float's."""
+    count = 2 * total.type.count
+    short, wide = ir.VectorType(ir.IntType(16), count), ir.VectorType(ir.IntType(32), count)
+    terms = builder.mul(*(builder.sext(builder.bitcast(side, short), wide) for side in (left, right)))
+    even, odd = (builder.shuffle_vector(terms, terms, total.type(list(range(i, count, 2)))) for i in range(2))
+    return builder.add(total, builder.add(even, odd))
+
+
+def _tile(vectors: int, lanes: int, pairs: bool = False) -> Any:
+    """Generate code for one tile of a product: TILE_ROWS rows by `vectors` registers of `lanes` numbers.
 
     A tile that would pass the last row or column is pulled back inside the matrix, so it repeats
     some work but never touches memory beyond it.
     """
-    floats = ir.VectorType(ir.FloatType(), lanes)
+    number, add = (ir.IntType(32), _add_pair_products) if pairs else (ir.FloatType(), _add_products)
+    register = ir.VectorType(number, lanes)
     index = ir.IntType(64)
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
@@ -57,13 +71,13 @@ def _tile(vectors: int, lanes: int) -> Any:
             return [builder.select(builder.icmp_signed("<", place, last), place, last) for place in places]
 
         def spread(value: Any) -> Any:
-            first = builder.insert_element(ir.Constant(ir.VectorType(value.type, lanes), None), value, index(0))
+            first = builder.insert_element(register(None), value, index(0))
             return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), lanes), None))
 
         rows, columns = clamped(top, 1, TILE_ROWS, height), clamped(left, lanes, vectors, width)
-        sums = [[cgutils.alloca_once_value(builder, floats(None)) for _ in columns] for _ in rows]
+        sums = [[cgutils.alloca_once_value(builder, register(None)) for _ in columns] for _ in rows]
         cells = [
-            (pointer(out, row, column, floats), total)
+            (pointer(out, row, column, register), total)
             for row, totals in zip(rows, sums, strict=True)
             for column, total in zip(columns, totals, strict=True)
         ]
@@ -71,12 +85,11 @@ def _tile(vectors: int, lanes: int) -> Any:
             for cell, total in cells:
                 builder.store(builder.load(cell, align=4), total)
         with cgutils.for_range(builder, builder.extract_value(a.shape, 1)) as inner:
-            weights = [builder.load(pointer(b, inner.index, column, floats), align=4) for column in columns]
+            weights = [builder.load(pointer(b, inner.index, column, register), align=4) for column in columns]
             for row, totals in zip(rows, sums, strict=True):
-                value = spread(builder.load(pointer(a, row, inner.index, ir.FloatType())))
+                value = spread(builder.load(pointer(a, row, inner.index, number)))
                 for weight, total in zip(weights, totals, strict=True):
-                    term = builder.fmul(value, weight, flags=["contract"])
-                    builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+                    builder.store(add(builder, builder.load(total), value, weight), total)
         for cell, total in cells:
             builder.store(builder.load(total), cell, align=4)
 
@@ -88,6 +101,7 @@ def _tile(vectors: int, lanes: int) -> Any:
 
 
 _wide_tile, _narrow_tile, _scalar_tile = _tile(3, LANES), _tile(2, LANES), _tile(1, 1)
+_pair_tile = _tile(2, LANES, pairs=True)
 _Matrix = numba.types.Array(numba.float32, 2, "A")
 
 
@@ -97,9 +111,9 @@ def _product(out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool) ->
     while left < width:
         vectors = -((left - width) // LANES)
         # Four vectors go as two and two: a last, pulled-back vector must share a tile with the one it overlaps.
-        step = 1 if width < LANES else 2 * LANES if vectors in (1, 2, 4) else PANEL
+        step = 1 if width < LANES else 2 * LANES if vectors in (1, 2, 4) else _WIDE
         for top in range(0, height, TILE_ROWS):
-            if step == PANEL:
+            if step == _WIDE:
                 _wide_tile(out, a, b, top, left, accumulate)
             elif step > 1:
                 _narrow_tile(out, a, b, top, left, accumulate)
@@ -112,6 +126,24 @@ def _product(out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool) ->
 product: Any = numba.njit(
     numba.void(_Matrix, _Matrix, _Matrix, numba.boolean), cache=True, nogil=True, _nrt=False, **_OPTIONS
 )(_product)
+
+
+@kernel
+def pair_product(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
+    """`out = a @ b` in integers, PANEL columns wide. Each int32 of `a` and `b` holds two steps of the sum."""
+    for top in range(0, len(out), TILE_ROWS):
+        _pair_tile(out, a, b, top, 0, False)
+
+
+@kernel
+def blend(target: np.ndarray, source: np.ndarray, scale: np.float32, accumulate: bool) -> None:
+    """`target = scale * source`, or `+=`, over the shorter of the two."""
+    if accumulate:
+        for i in range(min(len(target), len(source))):
+            target[i] += scale * source[i]
+    else:
+        for i in range(min(len(target), len(source))):
+            target[i] = scale * source[i]
 
 
 @kernel

@@ -1,20 +1,22 @@
 """The few layers that the parser's networks are made of, and their compiled form.
 
 A network is written once, against `Layers`. Training runs it on PyTorch layers; parsing runs it on
-these, which need no padding and give each row the same bits in any batch.
+these, which need no padding, multiply in 16-bit integers, and give each row the same bits in any batch.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from data_pipeline.arrays import bounds
-from data_pipeline.simd import PANEL, compiled, kernel, product, sigmoid, tanh
+from data_pipeline.simd import PANEL, blend, compiled, kernel, pair_product, sigmoid, tanh
 
 #: (rows, width) floats: a tensor in training, an array in parsing.
 Rows = Any
 _CACHED_ROWS = 96
+#: Each row of inputs and of weights is scaled to this range: sums of 2,048 products still fit an int32.
+_RANGE = 1023
 
 
 class Layers(Protocol):
@@ -35,8 +37,8 @@ class Layers(Protocol):
 
 class CompiledLayers:
     def __init__(self, weights: Mapping[str, np.ndarray]) -> None:
-        self._weights = {
-            name: _panels(array) if name.endswith(".weight") else array.astype(np.float32)
+        self._weights: dict[str, Any] = {
+            name: _Packed.of(array) if name.endswith(".weight") else array.astype(np.float32)
             for name, array in weights.items()
         }
 
@@ -48,10 +50,9 @@ class CompiledLayers:
         return total
 
     def linear(self, name: str, x: Rows, width: int, relu: bool = False) -> Rows:
-        panels = self._weights[f"{name}.weight"]
-        out = np.empty((len(x), len(panels) * PANEL), np.float32)
-        _multiply(out, np.ascontiguousarray(x), panels, False)
-        out = out[:, :width] + self._weights[f"{name}.bias"]
+        out = np.empty((len(x), width), np.float32)
+        out[:] = self._weights[f"{name}.bias"]
+        _multiply(out, np.ascontiguousarray(x), self._weights[f"{name}.weight"])
         return np.maximum(out, 0, out=out) if relu else out
 
     def bilstm(self, name: str, x: Rows, lengths: np.ndarray, width: int) -> Rows:
@@ -70,22 +71,53 @@ class CompiledLayers:
         return np.concatenate(parts, axis=1)
 
 
-def _panels(weight: np.ndarray) -> np.ndarray:
-    """(outputs, inputs) to (panels, inputs, PANEL), on a cache line's edge: `product` reads it straight through."""
-    padded = np.pad(weight, ((0, -len(weight) % PANEL), (0, 0)))
-    memory = np.empty(padded.size + 16, np.float32)
-    start = -memory.ctypes.data % 64 // 4
-    panels = memory[start : start + padded.size].reshape(-1, weight.shape[1], PANEL)
-    panels[:] = padded.reshape(-1, PANEL, weight.shape[1]).transpose(0, 2, 1)
-    return panels
+class _Packed(NamedTuple):
+    """A weight matrix as `pair_product` reads it, straight through."""
+
+    panels: np.ndarray  #: (outputs / PANEL, inputs / 2, PANEL) pairs of int16
+    scales: np.ndarray  #: (outputs,)
+
+    @classmethod
+    def of(cls, weight: np.ndarray) -> "_Packed":
+        weight = weight.astype(np.float32)
+        scales = np.abs(weight).max(axis=1) / _RANGE + np.float32(1e-30)
+        whole = np.pad(np.rint(weight / scales[:, None]).astype(np.int16), ((0, -len(weight) % PANEL), (0, 0)))
+        pairs = whole.view(np.int32).reshape(-1, PANEL, weight.shape[1] // 2).transpose(0, 2, 1)
+        memory = np.empty(pairs.size + 16, np.int32)
+        panels = memory[-memory.ctypes.data % 64 // 4 :][: pairs.size].reshape(pairs.shape)  # on a cache line
+        panels[:] = pairs
+        return cls(panels, scales)
 
 
 @compiled
-def _multiply(out: np.ndarray, x: np.ndarray, panels: np.ndarray, accumulate: bool) -> None:
+def _multiply(out: np.ndarray, x: np.ndarray, weight: _Packed) -> None:
+    """`out += x @ weight.T`. Each row has a scale of its own, so no row affects another."""
+    whole = np.empty((min(len(x), _CACHED_ROWS), x.shape[1]), np.int16)
+    scales, sums = np.empty(len(whole), np.float32), np.empty((len(whole), len(weight.panels) * PANEL), np.int32)
+    pairs, bits = whole.view(np.int32), x.view(np.int32)
     for top in range(0, len(x), _CACHED_ROWS):
-        rows = slice(top, top + _CACHED_ROWS)
-        for panel in range(len(panels)):
-            product(out[rows, panel * PANEL : (panel + 1) * PANEL], x[rows], panels[panel], accumulate)
+        count = min(_CACHED_ROWS, len(x) - top)
+        for row in range(count):
+            scales[row] = _round(whole[row], x[top + row], bits[top + row])
+        for panel in range(len(weight.panels)):
+            pair_product(sums[:count, panel * PANEL : (panel + 1) * PANEL], pairs[:count], weight.panels[panel])
+        for row in range(count):
+            target, source, scale = out[top + row], sums[row], scales[row]
+            for i in range(len(target)):
+                target[i] += np.float32(source[i]) * scale * weight.scales[i]
+
+
+@kernel
+def _round(whole: np.ndarray, values: np.ndarray, bits: np.ndarray) -> np.float32:
+    """Scale `values` to _RANGE and round them into `whole`. Returns the scale that undoes it."""
+    largest = np.int32(0)
+    for i in range(len(bits)):  # floats order as their bits do, and a maximum of integers vectorises
+        largest = max(largest, np.int32(bits[i] & 0x7FFFFFFF))
+    scale = np.int32(largest).view(np.float32) / np.float32(_RANGE) + np.float32(1e-30)
+    inverse = np.float32(1) / scale
+    for i in range(len(values)):
+        whole[i] = np.int32(np.rint(values[i] * inverse))
+    return scale
 
 
 @compiled
@@ -95,8 +127,8 @@ def _lstm(
     firsts: np.ndarray,
     lengths: np.ndarray,
     step: int,
-    input_weight: np.ndarray,
-    state_weight: np.ndarray,
+    input_weight: _Packed,
+    state_weight: _Packed,
     bias: np.ndarray,
 ) -> None:
     """One direction over sequences sorted by falling length, into that direction's half of `out`."""
@@ -104,7 +136,7 @@ def _lstm(
     left = 0 if step > 0 else width
     capacity = max(len(lengths), _CACHED_ROWS)
     inputs = np.empty((capacity, x.shape[1]), np.float32)
-    gates = np.empty((capacity, len(input_weight) * PANEL), np.float32)
+    gates = np.empty((capacity, len(bias)), np.float32)
     state = np.zeros((len(lengths), width), np.float32)
     memory = np.zeros((len(lengths), width), np.float32)
     time, alive = 0, len(lengths)
@@ -114,23 +146,20 @@ def _lstm(
         # Inputs are projected for as many steps as fit, so that a few sequences still make a tall product.
         steps = min(capacity // alive, lengths[alive - 1] - time)
         for row in range(steps * alive):
-            source, target = x[firsts[row % alive] + (time + row // alive) * step], inputs[row]
-            for i in range(len(source)):
-                target[i] = source[i]
-        _multiply(gates[: steps * alive], inputs[: steps * alive], input_weight, False)
+            blend(inputs[row], x[firsts[row % alive] + (time + row // alive) * step], np.float32(1), False)
+            blend(gates[row], bias, np.float32(1), False)
+        _multiply(gates[: steps * alive], inputs[: steps * alive], input_weight)
         for top in range(0, steps * alive, alive):
             if time:
-                _multiply(gates[top : top + alive], state[:alive], state_weight, True)
+                _multiply(gates[top : top + alive], state[:alive], state_weight)
             for row in range(alive):
-                _lstm_cell(gates[top + row], bias, memory[row], state[row], out[firsts[row] + time * step][left:])
+                _lstm_cell(gates[top + row], memory[row], state[row], out[firsts[row] + time * step][left:])
             time += 1
 
 
 @kernel
-def _lstm_cell(gates: np.ndarray, bias: np.ndarray, memory: np.ndarray, state: np.ndarray, out: np.ndarray) -> None:
+def _lstm_cell(gates: np.ndarray, memory: np.ndarray, state: np.ndarray, out: np.ndarray) -> None:
     width = len(state)
-    for i in range(len(bias)):
-        gates[i] += bias[i]
     admit, keep, fresh, show = gates, gates[width:], gates[2 * width :], gates[3 * width :]
     for i in range(width):
         memory[i] = sigmoid(keep[i]) * memory[i] + sigmoid(admit[i]) * tanh(fresh[i])

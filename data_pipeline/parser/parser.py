@@ -19,7 +19,7 @@ from data_pipeline.parser.networks import Discourse, Labels, Syntax, Units, sent
 from data_pipeline.parser.tokens import Gap, Tokens, tokenize
 from data_pipeline.parser.words import Words
 from data_pipeline.pieces import SHIPPED, load_pieces
-from data_pipeline.simd import compiled
+from data_pipeline.simd import blend, compiled
 from data_pipeline.tree import Tree
 
 #: Longer sentences are cut at their likeliest break, which keeps the charts' cost linear in a document.
@@ -187,15 +187,11 @@ def _pool(states: np.ndarray, inputs: np.ndarray, edges: np.ndarray) -> np.ndarr
     pooled = np.zeros((len(edges) - 1, 3 * width + 2 * narrow), np.float32)
     for edu in range(len(pooled)):
         first, end = edges[edu], edges[edu + 1]
-        row, share = pooled[edu], np.float32(1 / (end - first))
-        for i in range(width):
-            row[i], row[width + i] = states[first, i], states[end - 1, i]
-        for i in range(narrow):
-            row[3 * width + narrow + i] = inputs[first, i]
-        mean_state, mean_input = row[2 * width :], row[3 * width :]
+        row, one, share = pooled[edu], np.float32(1), np.float32(1 / (end - first))
+        blend(row, states[first], one, False)
+        blend(row[width:], states[end - 1], one, False)
         for word in range(first, end):
-            for i in range(width):
-                mean_state[i] += share * states[word, i]
-            for i in range(narrow):
-                mean_input[i] += share * inputs[word, i]
+            blend(row[2 * width :], states[word], share, True)
+            blend(row[3 * width :], inputs[word], share, True)
+        blend(row[3 * width + narrow :], inputs[first], one, False)
     return pooled

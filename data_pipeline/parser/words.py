@@ -1,6 +1,7 @@
 """What the networks see of a word: its pretrained pieces and its spelling."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 from zlib import crc32
 
@@ -23,13 +24,8 @@ class Words(NamedTuple):
     @classmethod
     def of(cls, words: Iterable[str], pieces: Pieces, piece_vectors: np.ndarray) -> "Words":
         forms, form = distinct(words)
-        split = map(pieces.split, forms)
-        return cls(
-            form,
-            np.array([(ids[0], ids[min(1, len(ids) - 1)], ids[-1]) for ids in split], np.int64),
-            np.array([_spelling(word) for word in forms], np.int64) % SPELLING_BUCKETS,
-            piece_vectors,
-        )
+        features = np.array([_features(word, pieces) for word in forms], np.int64)
+        return cls(form, features[:, :3], features[:, 3:], piece_vectors)
 
     def take(self, places: slice) -> "Words":
         kept, form = np.unique(self.form[places], return_inverse=True)
@@ -45,8 +41,10 @@ class Words(NamedTuple):
         return np.concatenate([stem, as_floats(self.piece_vectors[last, :half])], axis=1)
 
 
-def _spelling(word: str) -> list[int]:
-    data = plain(word).encode(errors="replace")
-    looks = shape(word).encode(errors="replace")
-    features = (looks, data[:2], data[-1:], data[-2:], data[-3:], data[-4:], data)
-    return [crc32(feature, seed) for seed, feature in enumerate(features)]
+@lru_cache(maxsize=1 << 16)
+def _features(word: str, pieces: Pieces) -> tuple[int, ...]:
+    ids = pieces.split(word)
+    data, looks = plain(word).encode(errors="replace"), shape(word).encode(errors="replace")
+    parts = looks, data[:2], data[-1:], data[-2:], data[-3:], data[-4:], data
+    spelling = (crc32(part, seed) % SPELLING_BUCKETS for seed, part in enumerate(parts))
+    return ids[0], ids[min(1, len(ids) - 1)], ids[-1], *spelling

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_pipeline.simd import compiled_kernel, kernel, product, sigmoid, tanh, transpose
+from data_pipeline.simd import blend, compiled_kernel, kernel, product, sigmoid, tanh, transpose
 from herogeo.engines import CANDIDATE, RESET, UPDATE
 from herogeo.engines.schedule import Schedule
 
@@ -49,7 +49,7 @@ def forward(
         product(scratch.projections[:count, :columns], scratch.children[:count], weight[:dim, :columns], False)
         for place, home in enumerate(plan.projection_home[made]):
             if home >= 0:
-                _blend(kept[home], scratch.projections[place, :columns], _ONE, False)
+                blend(kept[home], scratch.projections[place, :columns], _ONE, False)
         for side in range(2):
             pages, top = (tape[side], edges[0]) if tape.size else (scratch.pages, 0)
             _run_grus(edges, plan.edge_slot, side, weight[dim:], kept, pages, top, scratch, table[len(plan.leaves) + first :])
@@ -86,7 +86,7 @@ def backward(
         for place, home in enumerate(plan.projection_home[made]):
             d_projection = scratch.projections[place, :columns]
             if home >= 0:  # every later block has had its say
-                _blend(d_projection, d_kept[home], _ONE, False)
+                blend(d_projection, d_kept[home], _ONE, False)
             else:
                 for i in range(columns):
                     d_projection[i] = 0
@@ -101,9 +101,9 @@ def backward(
         product(children, d_made, transposed[which, :columns, :dim], False)
         for place, row in enumerate(plan.projection_row[made]):
             if row >= len(plan.leaves):
-                _blend(d_table[row], children[place], _ONE, True)
+                blend(d_table[row], children[place], _ONE, True)
             elif len(d_leaves):
-                _blend(d_leaves[row], children[place], _ONE, True)
+                blend(d_leaves[row], children[place], _ONE, True)
 
 
 @kernel
@@ -126,7 +126,7 @@ def _run_grus(
             slot = edge_slot[_edge(edges, job, step, side)]
             projection = scratch.projections[slot] if slot >= 0 else kept[~slot]
             for which in range(3 if step else 2):
-                _blend(pages[which, top + job], projection[_gate(which, side, half)], _ONE, False)
+                blend(pages[which, top + job], projection[_gate(which, side, half)], _ONE, False)
         rows, states = slice(top, top + alive), scratch.states[:alive]
         update, candidate, state = pages[UPDATE, rows].flat, pages[CANDIDATE, rows].flat, states.flat
         if step:
@@ -145,7 +145,7 @@ def _run_grus(
                 z, c = sigmoid(update[i]), tanh(candidate[i])
                 update[i], candidate[i], state[i] = z, c, z * c
         for job in range(alive):
-            _blend(out[job, side * half :], states[job], _share(edges, job), step > 0)
+            blend(out[job, side * half :], states[job], _share(edges, job), step > 0)
         top += alive
 
 
@@ -160,7 +160,7 @@ def _unwind_grus(edges: np.ndarray, side: int, u: np.ndarray, pages: np.ndarray,
             alive += 1
         d_states = scratch.states[:alive]
         for job in range(alive):
-            _blend(d_states[job], d_out[job, side * half :], _share(edges, job), job < carried)
+            blend(d_states[job], d_out[job, side * half :], _share(edges, job), job < carried)
         rows, recorded = slice(end - alive, end), slice(edges[0] + end - alive, edges[0] + end)
         update, candidate, d_state = pages[UPDATE, recorded].flat, pages[CANDIDATE, recorded].flat, d_states.flat
         d_update, d_candidate = d_pages[UPDATE, rows].flat, d_pages[CANDIDATE, rows].flat
@@ -200,26 +200,15 @@ def _collect(
             slot = edge_slot[_edge(edges, job, step, side)]
             d_projection = scratch.projections[slot] if slot >= 0 else d_kept[~slot]
             for which in range(3 if step else 2):
-                _blend(d_projection[_gate(which, side, half)], d_pages[which, top + job], _ONE, True)
+                blend(d_projection[_gate(which, side, half)], d_pages[which, top + job], _ONE, True)
         top += alive
 
 
 @kernel
 def _gather(out: np.ndarray, table: np.ndarray, rows: np.ndarray) -> int:
     for place in range(len(rows)):
-        _blend(out[place], table[rows[place]], _ONE, False)
+        blend(out[place], table[rows[place]], _ONE, False)
     return len(rows)
-
-
-@kernel
-def _blend(target: np.ndarray, source: np.ndarray, scale: np.float32, accumulate: bool) -> None:
-    """`target = scale * source`, or `+=`, over the shorter of the two."""
-    if accumulate:
-        for i in range(min(len(target), len(source))):
-            target[i] += scale * source[i]
-    else:
-        for i in range(min(len(target), len(source))):
-            target[i] = scale * source[i]
 
 
 @kernel
