@@ -132,9 +132,7 @@ def by_dgl(forest, cells, vectors):
     def run():
         with graph.local_scope():
             graph.ndata["h"] = vectors[words]
-            graph.prop_nodes(
-                order, dgl.function.copy_u("h", "m"), lambda n: {"h": cells[0](n.mailbox["m"])}
-            )
+            graph.prop_nodes(order, dgl.function.copy_u("h", "m"), lambda n: {"h": cells[0](n.mailbox["m"])})
             return graph.ndata["h"][forest.roots]
 
     return run

@@ -24,7 +24,7 @@ FORMAT = 1
 # Readers of Parquet folders pass over names that start with `_` or `.`, so pandas opens the whole folder.
 MANIFEST = "_manifest.json"
 _STAGING, _LOCK = ".staging", ".lock"
-_TREE_COLUMNS = {
+TREE_COLUMNS = {
     "parent": pa.int32(),
     "node_type": pa.int8(),
     "node_label": pa.string(),
@@ -35,7 +35,7 @@ _TREE_COLUMNS = {
     "heads": pa.int32(),
     "dependencies": pa.string(),
 }
-RESERVED_COLUMNS = ("id", "text", "label", "group", "split", "status", *_TREE_COLUMNS)
+RESERVED_COLUMNS = ("id", "text", "label", "group", "split", "status", *TREE_COLUMNS)
 _SHARD_NODES = 1_000_000
 
 
@@ -71,11 +71,13 @@ def read_corpus(folder: Path) -> Documents:
     try:
         manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
         if manifest["format"] > FORMAT:
-            raise InputError(f"{folder} has format {manifest['format']}, from a newer herogeo. Upgrade to read it.")
+            raise InputError(
+                f"{folder} has format {manifest['format']}, from a newer herogeo. Upgrade to read it."
+            )
         rows, trees = [], []
         for shard in manifest["shards"]:
             table = pq.ParquetFile(folder / Path(shard).name, read_dictionary=_dictionary_columns()).read()
-            rows.append(table.drop_columns(list(_TREE_COLUMNS)))
+            rows.append(table.drop_columns(list(TREE_COLUMNS)))
             trees += _trees(table)
         frame = pa.concat_tables(rows).to_pandas(ignore_metadata=True)
         return Documents(manifest["source"], frame, trees, ParserInfo(**manifest["parser"]))
@@ -119,10 +121,14 @@ def _stage(parts: Iterable[Documents], staging: Path) -> dict[str, Any]:
 
 def _table(rows: pd.DataFrame, trees: list[Tree | None]) -> pa.Table:
     table = pa.Table.from_pandas(rows, preserve_index=False).replace_schema_metadata()
-    for name, kind in _TREE_COLUMNS.items():
+    for name, kind in TREE_COLUMNS.items():
         arrays = [getattr(tree, name) for tree in trees if tree]
         flat = np.concatenate(arrays).ravel() if arrays else []
-        values = pa.FixedSizeListArray.from_arrays(pa.array(flat, pa.int32()), 2) if name == "offsets" else pa.array(flat, kind)
+        values = (
+            pa.FixedSizeListArray.from_arrays(pa.array(flat, pa.int32()), 2)
+            if name == "offsets"
+            else pa.array(flat, kind)
+        )
         edges = bounds(np.array([len(getattr(tree, name)) if tree else 0 for tree in trees]))
         table = table.append_column(name, pa.ListArray.from_arrays(edges, values))
     return table
@@ -130,7 +136,7 @@ def _table(rows: pd.DataFrame, trees: list[Tree | None]) -> pa.Table:
 
 def _dictionary_columns() -> list[str]:
     """Read as dictionaries, each distinct word or label becomes one Python string, not one a use."""
-    return [f"{name}.list.element" for name, kind in _TREE_COLUMNS.items() if kind == pa.string()]
+    return [f"{name}.list.element" for name, kind in TREE_COLUMNS.items() if kind == pa.string()]
 
 
 def _trees(table: pa.Table) -> list[Tree | None]:
@@ -143,4 +149,6 @@ def _trees(table: pa.Table) -> list[Tree | None]:
         else:
             flat = np.array(values.values).reshape(-1, 2) if field.name == "offsets" else np.array(values)
         columns.append([flat[start:end] for start, end in pairwise(lists.offsets.to_pylist())])
-    return [Tree(*arrays) if len(arrays[0]) else None for arrays in zip(*columns, strict=True)]
+    return [
+        Tree(*arrays).check("a tree") if len(arrays[0]) else None for arrays in zip(*columns, strict=True)
+    ]

@@ -56,11 +56,11 @@ def _recovery() -> Documents:
 def _recovery_trees() -> Documents:
     rows = _recovery().rows.query("split != 'unused'").reset_index(drop=True)
     files = authors_tree_files()
-    trees = [
-        _join(files["RST", int(number) + 1], files["CGF", int(number) + 1]) for number in rows["id"]
-    ]
+    trees = [_join(files["RST", int(number) + 1], files["CGF", int(number) + 1]) for number in rows["id"]]
     rows["text"] = [" ".join(tree.words) for tree in trees]
-    return Documents("recovery-trees", rows, list(trees), ParserInfo("hero-authors", _TREES_COMMIT[:12], "sentence"))
+    return Documents(
+        "recovery-trees", rows, list(trees), ParserInfo("hero-authors", _TREES_COMMIT[:12], "sentence")
+    )
 
 
 def authors_tree_files() -> dict[tuple[str, int], str]:
@@ -82,6 +82,7 @@ def _join(discourse: str, syntax: str) -> Tree:
     # By printed number, the last one winning: one file lists six stray EDUs before its own.
     units = dict(re.findall(r"^(\d+): \(ROOT(.*)$", syntax, re.MULTILINE))
     (tree,) = read_brackets(re.sub(r"\( EDU (\d+) \)", lambda edu: f"({EDU_LABEL}{units[edu[1]]}", discourse))
+    assert tree is not None
     return tree
 
 

@@ -7,9 +7,17 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from data_pipeline.draft import Source
 from data_pipeline.tree import Tree
 
+#: The "parser" of trees that a user brought, in whole or in part.
+IMPORTED = "imported"
 SPLITS = ("train", "validation", "test", "unused")
+SPLIT_NAMES = {
+    **{split: split for split in SPLITS},
+    **{"training": "train", "val": "validation", "valid": "validation", "dev": "validation"},
+    **{"testing": "test", "": "unused"},
+}
 
 
 class ParserInfo(NamedTuple):
@@ -20,7 +28,7 @@ class ParserInfo(NamedTuple):
     units: str
 
     def __str__(self) -> str:
-        return f"{self.name} {self.version} ({self.units} units)"
+        return f"{self.name} {self.version}".strip() + f" ({self.units} units)"
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,7 @@ class Documents:
     rows: pd.DataFrame
     trees: list[Tree | None] | None = None  #: once parsed; None for a row that has no tree
     parser: ParserInfo | None = None
+    sources: list[Source] | None = None  #: before parsing, for documents that bring more than their text
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -44,8 +53,12 @@ class Documents:
 
     def where(self, kept: pd.Series | np.ndarray) -> Self:
         places = np.flatnonzero(kept)
-        trees = None if self.trees is None else [self.trees[place] for place in places]
-        return replace(self, rows=self.rows.iloc[places].reset_index(drop=True), trees=trees)
+        lists = {
+            name: [values[place] for place in places]
+            for name in ("trees", "sources")
+            if (values := getattr(self, name))
+        }
+        return replace(self, rows=self.rows.iloc[places].reset_index(drop=True), **lists)
 
 
 def some(names: Iterable[str], most: int = 50) -> str:

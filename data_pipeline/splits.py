@@ -34,12 +34,20 @@ def report_leaks(rows: pd.DataFrame, splits: Iterable[str] = ("validation", "tes
         for split in (split for split in splits if split != "train"):
             if shared := int(keys[rows["split"] == split].isin(known).sum()):
                 total = (rows["split"] == split).sum()
-                log.warning("%d of %d %s documents share their %s with a training document", shared, total, split, what)
+                log.warning(
+                    "%d of %d %s documents share their %s with a training document",
+                    shared,
+                    total,
+                    split,
+                    what,
+                )
 
 
 def _links(rows: pd.DataFrame) -> dict[str, pd.Series]:
     """What ties rows together. Texts count as equal whatever their case and spacing."""
-    texts = pd.Series([hash(" ".join(text.casefold().split())) or "" for text in rows["text"]], rows.index, dtype=str)
+    texts = pd.Series(
+        [hash(" ".join(text.casefold().split())) or "" for text in rows["text"]], rows.index, dtype=str
+    )
     return {"text": texts, **({"group": rows["group"]} if "group" in rows else {})}
 
 
@@ -54,4 +62,6 @@ def _families(rows: pd.DataFrame) -> np.ndarray:
         _, first, code = np.unique(pd.factorize(keys.iloc[linked])[0], return_index=True, return_inverse=True)
         ends.append(np.stack([linked, linked[first[code]]]))
     edges = np.concatenate(ends, axis=1)
-    return connected_components(coo_array((np.ones(edges.shape[1]), edges), (len(rows),) * 2), directed=False)[1]
+    return connected_components(
+        coo_array((np.ones(edges.shape[1]), edges), (len(rows),) * 2), directed=False
+    )[1]

@@ -6,6 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from data_pipeline.errors import InputError
 from data_pipeline.simd import compiled
 
 EDU_LABEL = "EDU"
@@ -19,16 +20,20 @@ class NodeType(IntEnum):
     RELATION = 4
 
 
+# Child * 10 + parent: word under tag; tag or phrase under phrase or EDU; EDU or relation under relation.
+_EDGE_KINDS = (1, 12, 13, 22, 23, 34, 44)
+
+
 @dataclass(frozen=True, eq=False)
 class Tree:
     """An ordered tree with its nodes in post-order: children come before their parent, the root last.
 
-                  NS-elaboration                       node       0     1    2   3    ...  10
-                 /              \\                     label      ""    NNS  ""  VBD  ...  NS-elaboration
-               EDU              EDU                    node_type  WORD  TAG  ...           RELATION
-              /   \\            /   \\                 parent     1     4    3   4    ...  -1
-            NNS    VBD       NNS    VBD
-           Cases   rose    schools closed
+           NS-elaboration                       node       0     1    2   3    ...  10
+          /              \\                     label      ""    NNS  ""  VBD  ...  NS-elaboration
+        EDU              EDU                    node_type  WORD  TAG  ...           RELATION
+       /   \\            /   \\                 parent     1     4    3   4    ...  -1
+     NNS    VBD       NNS    VBD
+    Cases   rose    schools closed
     """
 
     parent: np.ndarray  #: (nodes,) int32; -1 at the root
@@ -49,6 +54,39 @@ class Tree:
             np.array_equal(getattr(self, field.name), getattr(other, field.name)) for field in fields(self)
         )
 
+    def check(self, name: str) -> "Tree":
+        """A tree from outside must be sound before compiled code walks it."""
+        kinds, words = self.node_type, len(self.words)
+        size = len(self)
+        if not (
+            size == len(kinds) == len(self.node_label) > 0
+            and _is_post_order(self.parent)
+            and np.isin(kinds[:-1] * np.int64(10) + kinds[self.parent[:-1]], _EDGE_KINDS).all()
+            and kinds[-1] >= NodeType.EDU
+            and np.array_equal(np.bincount(self.parent[:-1], minlength=size) == 0, kinds == NodeType.WORD)
+            and words == (kinds == NodeType.WORD).sum() == (kinds == NodeType.TAG).sum()
+        ):
+            raise InputError(
+                f"{name}: expected relations over EDUs over phrases over tags, each tag over one word."
+            )
+        starts = (np.diff([*array, words]) for array in (self.sentence_starts, self.paragraph_starts))
+        if not (
+            self.offsets.shape == (words, 2)
+            and len(self.heads) == len(self.dependencies) in (0, words)
+            and ((self.heads >= -1) & (self.heads < words)).all()
+            and all((lengths > 0).all() and lengths.sum() == words for lengths in starts)
+        ):
+            raise InputError(f"{name}: the offsets, heads or sentence starts do not match its {words} words.")
+        return self
+
+    def text(self) -> str:
+        """For a tree that came without one: the words at their offsets."""
+        widths = self.offsets[:, 0] - np.append(0, self.offsets[:-1, 1])
+        return "".join(
+            ("\n" if width > 1 else " ") * width + word
+            for width, word in zip(widths.tolist(), self.words, strict=True)
+        )
+
     def word_spans(self) -> np.ndarray:
         """(nodes, 2): the first word under each node, and the one after its last."""
         return _word_spans(self.parent, self.node_type == NodeType.WORD)
@@ -66,6 +104,17 @@ class Tree:
         """Each sentence's first word and the one after its last."""
         starts = self.sentence_starts.tolist()
         return zip(starts, [*starts[1:], len(self.words)], strict=True)
+
+
+@compiled
+def _is_post_order(parent: np.ndarray) -> bool:
+    waiting, count = np.empty(len(parent), np.int64), 0
+    for node in range(len(parent)):
+        while count and parent[waiting[count - 1]] == node:
+            count -= 1
+        waiting[count] = node
+        count += 1
+    return count == 1 and parent[-1] == -1
 
 
 @compiled

@@ -50,9 +50,13 @@ class BiGRUAggregation(Aggregation):
         # Step by step; with the widest groups first, those still running are always the first ones.
         running = (len(arity) - arity.bincount().cumsum(0)[:-1]).tolist()
         first, last = ptr[order], ptr[order + 1] - 1
-        steps = [torch.stack([first[:count] + step, last[:count] - step]) for step, count in enumerate(running)]
+        steps = [
+            torch.stack([first[:count] + step, last[:count] - step]) for step, count in enumerate(running)
+        ]
         half = self.dim // 2
-        w, u = self.weight.view(3 * half, 3, 2, half).permute(2, 0, 1, 3).flatten(2).split([self.dim, half], 1)
+        w, u = (
+            self.weight.view(3 * half, 3, 2, half).permute(2, 0, 1, 3).flatten(2).split([self.dim, half], 1)
+        )
         u_z, u_h, u_r = u.chunk(3, -1)
         projected = torch.bmm(nn.functional.embedding(torch.cat(steps, 1), x), w)
         states: list[Tensor] = []

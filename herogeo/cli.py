@@ -14,7 +14,7 @@ import typer
 from typer import Argument, Option
 
 from data_pipeline.errors import InputError
-from herogeo.recipes import EngineName, Level, RecipeName, Variant
+from herogeo.recipes import EngineName, Level, ParserName, RecipeName, Variant
 
 if TYPE_CHECKING:
     from data_pipeline.documents import Documents
@@ -29,17 +29,34 @@ app = typer.Typer(
 )
 
 _INPUT = "A table, a text file, a folder of them, a corpus, - for standard input, or a data set's name."
-_SAMPLE_NOTICE = "%s the bundled sample: invented articles, model-written and model-labelled. Its scores are no result."
+_SAMPLE_NOTICE = (
+    "%s the bundled sample: invented articles, model-written and model-labelled. Its scores are no result."
+)
 Input = Annotated[str, Argument(metavar="INPUT", help=_INPUT)]
 Column = Annotated[str | None, Option(help="The column, if it does not have the usual name.", metavar="NAME")]
 ModelFolder = Annotated[Path, Option("--model", help="A folder that train wrote.")]
-OutFile = Annotated[Path | None, Option(help="A .csv, .jsonl or .parquet file.", show_default="standard output")]
+OutFile = Annotated[
+    Path | None, Option(help="A .csv, .jsonl or .parquet file.", show_default="standard output")
+]
 Threads = Annotated[int | None, Option(min=1, help="Cores to use.", show_default="all")]
 Workers = Annotated[int | None, Option(min=1, help="Processes that parse.", show_default="one a core")]
 Units = Annotated[Literal["edu", "sentence"], Option(help="The leaves of the discourse tree.")]
 Device = Annotated[str, Option(help="A PyTorch device.")]
 Seed = Annotated[int, Option(min=0, max=2**63 - 1)]
-OtherParser = Annotated[Literal["builtin"] | None, Option(help="Use this parser with a model trained on imported trees.")]
+Parser = Annotated[ParserName, Option(help="Where tokens and syntax come from.")]
+OtherParser = Annotated[
+    ParserName | None, Option(help="Parse the text with this.", show_default="the model's own")
+]
+StanzaModels = Annotated[
+    Path | None, Option(envvar="HEROGEO_STANZA", help="A folder of Stanza's models.", show_default="its hub")
+]
+Given = Annotated[
+    str | None,
+    Option(
+        metavar="CUTS",
+        help="What the text is cut into already: tokens (by spaces), sentences or edus (a line each), as in tokens,edus.",
+    ),
+]
 Treebanks = Annotated[Path, Argument(help="The folder with gum.tar.gz, ewt.tar.gz and masc.tar.gz.")]
 
 
@@ -52,20 +69,26 @@ def preprocess(
     id_column: Column = None,
     group_column: Column = None,
     split_column: Column = None,
-    parser: Annotated[Literal["builtin"], Option(help="What makes the trees.")] = "builtin",
+    given: Given = None,
+    parser: Parser = "builtin",
+    stanza_models: StanzaModels = None,
     units: Units = "edu",
     workers: Workers = None,
     seed: Seed = 0,
 ) -> None:
     """Parse documents into a corpus of trees."""
     from data_pipeline.inputs import Columns, read_input
-    from data_pipeline.preprocess import preprocess
+    from data_pipeline.preprocess import Parsing, preprocess
 
-    documents = read_input(source, Columns(id_column, text_column, label_column, group_column, split_column))
+    documents = read_input(
+        source, Columns(id_column, text_column, label_column, group_column, split_column), given=_cuts(given)
+    )
     if documents.name == "sample":
         log.info(_SAMPLE_NOTICE, "reading")
-    corpus = preprocess(documents, out, units=units, workers=workers, seed=seed)
-    splits = ", ".join(f"{size} {split}" for split, size in sorted(corpus["splits"].items(), key=lambda item: -item[1]))
+    corpus = preprocess(documents, out, Parsing(parser, units, stanza_models), workers=workers, seed=seed)
+    splits = ", ".join(
+        f"{size} {split}" for split, size in sorted(corpus["splits"].items(), key=lambda item: -item[1])
+    )
     classes = f"{len(corpus['classes'])} classes" if corpus["classes"] else "no labels"
     print(f"wrote {out}: {corpus['documents']} documents ({splits}), {corpus['words']} words, {classes}")
 
@@ -73,9 +96,13 @@ def preprocess(
 @app.command()
 def train(
     corpus: Annotated[Path, Argument(help="A folder that preprocess wrote.")] = Path("corpus"),
-    out: Annotated[Path | None, Option(help="The model folder.", show_default="a new one under runs/")] = None,
+    out: Annotated[
+        Path | None, Option(help="The model folder.", show_default="a new one under runs/")
+    ] = None,
     variant: Annotated[Variant, Option(help="One Bi-GRU, one a level, or one a label.")] = "attribute",
-    recipe: Annotated[RecipeName, Option(help="Ours or the paper's. The options below override it.")] = "default",
+    recipe: Annotated[
+        RecipeName, Option(help="Ours or the paper's. The options below override it.")
+    ] = "default",
     vectors: Annotated[str | None, Option(help="builtin, glove, or a text file of word vectors.")] = None,
     dim: Annotated[int | None, Option(help="The width of every vector.")] = None,
     epochs: int | None = None,
@@ -88,18 +115,27 @@ def train(
 ) -> None:
     """Train a model, keep its best epoch on validation, and save it."""
     from data_pipeline.corpus import read_corpus
+    from data_pipeline.files import check_unused
     from herogeo import recipes
 
-    settings = recipes.recipe(recipe, variant=variant, vectors=vectors, dim=dim, epochs=epochs, batch_size=batch_size, lr=lr, seed=seed)
+    settings = recipes.recipe(
+        recipe,
+        variant=variant,
+        vectors=vectors,
+        dim=dim,
+        epochs=epochs,
+        batch_size=batch_size,
+        lr=lr,
+        seed=seed,
+    )
+    if out:
+        check_unused(out)
     documents = read_corpus(corpus)
     if documents.name == "sample":
         log.info(_SAMPLE_NOTICE, "training on")
 
-    from herogeo.model import check_unused
     from herogeo.training import train
 
-    if out:
-        check_unused(out)
     _use_threads(threads)
     model = train(documents, settings, device=device, engine=engine, show_progress=True)
     names = (Path("runs", f"{variant}-{number}" if number > 1 else variant) for number in count(1))
@@ -113,13 +149,17 @@ def train(
 def evaluate(
     model: Annotated[Path, Argument(help="A folder that train wrote.")],
     corpus: Annotated[str, Argument(help="A corpus, or any other input with labels.")],
-    split: Annotated[str | None, Option(help="train, validation, test or all.", show_default="test, if there is a split")] = None,
+    split: Annotated[
+        str | None, Option(help="train, validation, test or all.", show_default="test, if there is a split")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     text_column: Column = None,
     label_column: Column = None,
     id_column: Column = None,
     split_column: Column = None,
+    given: Given = None,
     parser: OtherParser = None,
+    stanza_models: StanzaModels = None,
     threads: Threads = None,
     device: Device = "cpu",
 ) -> None:
@@ -127,8 +167,10 @@ def evaluate(
     from data_pipeline.inputs import Columns, read_input
     from herogeo.evaluation import evaluate
 
-    loaded = _load(model, parser, threads, device)
-    documents = read_input(corpus, Columns(id_column, text_column, label_column, split=split_column))
+    loaded = _load(model, parser, stanza_models, threads, device)
+    documents = read_input(
+        corpus, Columns(id_column, text_column, label_column, split=split_column), given=_cuts(given)
+    )
     if documents.name == "sample":
         log.info(_SAMPLE_NOTICE, "scoring on")
     _print_scores(evaluate(loaded, documents, split), as_json)
@@ -141,15 +183,19 @@ def predict(
     out: OutFile = None,
     text_column: Column = None,
     id_column: Column = None,
+    given: Given = None,
     parser: OtherParser = None,
+    stanza_models: StanzaModels = None,
     threads: Threads = None,
     device: Device = "cpu",
 ) -> None:
     """Give each document a class and probabilities. This judges style; it checks no facts."""
     from herogeo.outputs import predictions, write_tables
 
-    loaded = _load(model, parser, threads, device)
-    parts = loaded.parsed(_read_texts(source, id_column, text_column, out), show_progress=out is not None)
+    loaded = _load(model, parser, stanza_models, threads, device)
+    parts = loaded.parsed(
+        _read_texts(source, id_column, text_column, given, out), show_progress=out is not None
+    )
     write_tables((predictions(loaded, part) for part in parts), out, ".csv")
 
 
@@ -161,34 +207,47 @@ def embed(
     level: Annotated[Level, Option(help="What gets a row.")] = "document",
     text_column: Column = None,
     id_column: Column = None,
+    given: Given = None,
     parser: OtherParser = None,
+    stanza_models: StanzaModels = None,
     threads: Threads = None,
     device: Device = "cpu",
 ) -> None:
     """Write the vector of each document, EDU or node."""
     from herogeo.outputs import embeddings, write_tables
 
-    loaded = _load(model, parser, threads, device)
-    parts = loaded.parsed(_read_texts(source, id_column, text_column, out), show_progress=out is not None)
+    loaded = _load(model, parser, stanza_models, threads, device)
+    parts = loaded.parsed(
+        _read_texts(source, id_column, text_column, given, out), show_progress=out is not None
+    )
     write_tables((embeddings(loaded, part, level) for part in parts), out, ".jsonl")
 
 
 @app.command()
 def parse(
     source: Input,
-    form: Annotated[Literal["brackets", "json", "conllu"], Option("--format")] = "brackets",
+    form: Annotated[Literal["brackets", "json", "conllu", "rs3", "dis"], Option("--format")] = "brackets",
+    out: Annotated[
+        Path | None,
+        Option(help="A file; a new folder for several rs3 or dis trees.", show_default="standard output"),
+    ] = None,
     text_column: Column = None,
     id_column: Column = None,
+    given: Given = None,
+    parser: Parser = "builtin",
+    stanza_models: StanzaModels = None,
     units: Units = "edu",
     workers: Workers = None,
 ) -> None:
-    """Print each document's tree."""
-    from data_pipeline.formats import write_tree
-    from data_pipeline.preprocess import parse_in_parts
+    """Print each document's tree. Given trees are completed, and converted."""
+    from data_pipeline.formats.export import export
+    from data_pipeline.preprocess import Parsing, parse_in_parts
 
-    for part in parse_in_parts(_read_texts(source, id_column, text_column), units, workers, not sys.stdout.isatty()):
-        for tree, name, status in zip(part.trees or [], part.rows["id"], part.rows["status"], strict=True):
-            sys.stdout.write(write_tree(tree, name, status, form))
+    documents = _read_texts(source, id_column, text_column, given, out)
+    parts = parse_in_parts(
+        documents, Parsing(parser, units, stanza_models), workers, show_progress=out is not None
+    )
+    export(parts, len(documents), form, out)
 
 
 @app.command(rich_help_panel="The built-in parser")
@@ -209,7 +268,9 @@ def train_parser(
 @app.command(rich_help_panel="The built-in parser")
 def score_parser(
     treebanks: Treebanks,
-    weights: Annotated[Path | None, Option(help="A folder that train-parser wrote.", show_default="shipped")] = None,
+    weights: Annotated[
+        Path | None, Option(help="A folder that train-parser wrote.", show_default="shipped")
+    ] = None,
     split: Literal["dev", "test"] = "test",
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
@@ -239,19 +300,30 @@ def _use_threads(threads: int | None) -> None:
         torch.set_num_threads(threads)
 
 
-def _load(folder: Path, parser: Literal["builtin"] | None, threads: int | None, device: str) -> "Model":
+def _load(
+    folder: Path, parser: ParserName | None, stanza_models: Path | None, threads: int | None, device: str
+) -> "Model":
     from herogeo.model import load
 
     _use_threads(threads)
-    return load(folder, parser=parser, device=device)
+    return load(folder, parser=parser, stanza_models=stanza_models, device=device)
 
 
-def _read_texts(source: str, id_column: str | None, text_column: str | None, out: Path | None = None) -> "Documents":
+def _read_texts(
+    source: str, id_column: str | None, text_column: str | None, given: str | None, out: Path | None
+) -> "Documents":
     from data_pipeline.inputs import Columns, read_input
 
     if out and Path(source).exists() and out.exists() and Path(source).samefile(out):
         raise InputError(f"--out {out} would overwrite the input. Choose another name.")
-    return read_input(source, Columns(id_column, text_column), labelled=False)
+    return read_input(source, Columns(id_column, text_column), labelled=False, given=_cuts(given))
+
+
+def _cuts(given: str | None) -> Any:
+    cuts = [cut.strip() for cut in given.split(",")] if given else []
+    if not set(cuts) <= {"tokens", "sentences", "edus"}:
+        raise InputError(f"--given takes tokens, sentences or edus, with commas between; got {given!r}")
+    return cuts
 
 
 def _print_scores(scores: dict[str, Any], as_json: bool) -> None:

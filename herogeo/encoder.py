@@ -59,15 +59,19 @@ class HeroEncoder(nn.Module):
         # All Bi-GRUs start alike, which keeps their mean a meaningful one.
         start = initial_weight(dim)
         self.shared = nn.Parameter(start) if share_weights and count > 1 else None
-        self.grus = nn.ParameterList(start.clone() if self.shared is None else torch.zeros_like(start) for _ in range(count))
+        self.grus = nn.ParameterList(
+            start.clone() if self.shared is None else torch.zeros_like(start) for _ in range(count)
+        )
 
     def forward(self, leaf_vectors: Tensor, graph: "Data") -> Tensor:
         from herogeo.graphs import flat_arrays
 
-        parent, node_type, label_id = flat_arrays(graph, self.label_ids)
+        parent, node_type, label_id = flat_arrays(graph, self)
         words = int((node_type == NodeType.WORD).sum())
         if leaf_vectors.shape != (words, self.dim):
-            raise InputError(f"expected leaf vectors of shape ({words}, {self.dim}); got {tuple(leaf_vectors.shape)}")
+            raise InputError(
+                f"expected leaf vectors of shape ({words}, {self.dim}); got {tuple(leaf_vectors.shape)}"
+            )
         return self.encode(leaf_vectors, np.arange(words), parent, node_type, label_id).of()
 
     def label_ids(self, labels: Sequence[str] | np.ndarray) -> np.ndarray:
@@ -75,7 +79,12 @@ class HeroEncoder(nn.Module):
         return np.array([self._label_ids.get(label, UNSEEN) for label in labels], np.int64)
 
     def encode(
-        self, leaves: Tensor, leaf: np.ndarray, parent: np.ndarray, node_type: np.ndarray, label_id: np.ndarray
+        self,
+        leaves: Tensor,
+        leaf: np.ndarray,
+        parent: np.ndarray,
+        node_type: np.ndarray,
+        label_id: np.ndarray,
     ) -> NodeVectors:
         """The same on flat arrays, where word i is `leaves[leaf[i]]`. Repeated words are computed once."""
         is_word = node_type == NodeType.WORD

@@ -19,19 +19,25 @@ def evaluate(model: Model, documents: Documents, split: str | None = None) -> di
     """Scores on one part, or on `all`. By default the test part, or all of a file that has no split."""
     rows = documents.rows
     if "label" not in rows:
-        raise InputError(f"{documents.name} has no labels to score against. Name their column with --label-column.")
+        raise InputError(
+            f"{documents.name} has no labels to score against. Name their column with --label-column."
+        )
     split = split or ("test" if "split" in rows else "all")
     if split != "all":
         parts = rows["split"] if "split" in rows else pd.Series("", rows.index)
         if not (parts == split).any():
-            raise InputError(f"{documents.name} has no {split} part. Choose --split from: {some(['all', *sorted(set(parts) - {''})])}.")
+            raise InputError(
+                f"{documents.name} has no {split} part. Choose --split from: {some(['all', *sorted(set(parts) - {''})])}."
+            )
         report_leaks(rows, [split])
         documents = documents.where(parts == split)
     # `FAKE` in a new file is the model's `fake`.
     numbers = {name.casefold(): number for number, name in enumerate(model.classes)}
     labels = documents.rows["label"]
     if unknown := sorted(label for label in set(labels) if label and label.casefold() not in numbers):
-        raise InputError(f"{documents.name} has the class {some(unknown)}, but the model knows only {some(model.classes)}.")
+        raise InputError(
+            f"{documents.name} has the class {some(unknown)}, but the model knows only {some(model.classes)}."
+        )
     if (labels == "").any():
         log.warning("no label, so not scored: %s", some(documents.rows["id"][labels == ""]))
     gold = np.array([numbers.get(label.casefold(), -1) for label in labels])

@@ -1,7 +1,7 @@
 """Trees as PyTorch Geometric graphs."""
 
-from collections.abc import Callable, Sequence
-from itertools import chain
+from collections.abc import Callable
+from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from data_pipeline.arrays import strings
 from data_pipeline.corpus import read_corpus
 from data_pipeline.errors import InputError
 from data_pipeline.tree import NodeType, Tree, levels_and_positions
+from herogeo.encoder import HeroEncoder
 
 
 class TreeDataset(Dataset):
@@ -28,17 +29,24 @@ class TreeDataset(Dataset):
         transform: applied to each graph as it is fetched.
     """
 
-    def __init__(self, root: str | Path, split: str | None = None, transform: Callable[[Data], Data] | None = None) -> None:
+    def __init__(
+        self, root: str | Path, split: str | None = None, transform: Callable[[Data], Data] | None = None
+    ) -> None:
         super().__init__(transform=transform)
         documents = read_corpus(Path(root))
         trees = [tree for tree in documents.trees or [] if tree]
         self.labels: list[str] = sorted(set(chain.from_iterable(tree.node_label for tree in trees)) - {""})
         self.vocabulary: list[str] = sorted(set(chain.from_iterable(tree.words for tree in trees)))
         self.classes: list[str] = sorted(set(documents.rows.get("label", ())) - {""})
-        self._ids = [{name: i for i, name in enumerate(names)} for names in (self.labels, self.vocabulary, self.classes)]
+        self._ids = [
+            {name: i for i, name in enumerate(names)}
+            for names in (self.labels, self.vocabulary, self.classes)
+        ]
         self._label_names = strings(self.labels)
         if split and split not in set(documents.rows["split"]):
-            raise InputError(f"{root} has no {split} part; it has {', '.join(sorted(set(documents.rows['split'])))}")
+            raise InputError(
+                f"{root} has no {split} part; it has {', '.join(sorted(set(documents.rows['split'])))}"
+            )
         kept = (documents.rows["status"] == "ok") & (documents.rows["split"] == split if split else True)
         documents = documents.where(kept)
         self.rows = documents.rows
@@ -69,9 +77,11 @@ class TreeDataset(Dataset):
         return len(self.classes)
 
 
-def flat_arrays(graph: Data, label_ids: Callable[[Sequence[str]], np.ndarray]) -> tuple[np.ndarray, ...]:
-    """A graph's or batch's `parent`, `node_type` and `label_id`, checked, with labels numbered by `label_ids`."""
-    node_type, label_id, position = (graph[name].numpy(force=True) for name in ("node_type", "label_id", "position"))
+def flat_arrays(graph: Data, encoder: HeroEncoder) -> tuple[np.ndarray, ...]:
+    """A graph's or batch's `parent`, `node_type` and `label_id`, checked, with labels numbered as by `encoder`."""
+    node_type, label_id, position = (
+        graph[name].numpy(force=True) for name in ("node_type", "label_id", "position")
+    )
     child, above = graph.edge_index.numpy(force=True)
     size = len(node_type)
     if not ((child >= 0) & (child < above) & (above < size)).all() or np.bincount(child).max(initial=0) > 1:
@@ -83,9 +93,18 @@ def flat_arrays(graph: Data, label_ids: Callable[[Sequence[str]], np.ndarray]) -
         raise InputError("siblings must be numbered in the order of their `position`")
     if not np.array_equal(level == 0, node_type == NodeType.WORD):
         raise InputError("the words must be exactly the nodes without children")
-    if "label_names" in graph:
-        tables = graph.label_names if isinstance(graph.label_names, list) else [graph.label_names]
-        edges = graph.ptr.tolist() if "ptr" in graph else [0, size]
-        renumbered = {id(names): np.append(label_ids(names), -1) for names in {id(t): t for t in tables}.values()}
-        label_id = np.concatenate([renumbered[id(names)][label_id[start:end]] for names, start, end in zip(tables, edges, edges[1:], strict=False)])
-    return parent, node_type, label_id
+    if encoder.variant != "attribute":
+        return parent, node_type, label_id
+    # A graph that does not name its labels is taken to number them as the encoder does.
+    tables = graph.label_names if "label_names" in graph else [encoder.labels]
+    tables = tables if isinstance(tables, list) else [tables]
+    edges = graph.ptr.tolist() if len(tables) > 1 else [0, size]
+    renumbered = {
+        id(names): np.append(encoder.label_ids(names), -1) for names in {id(t): t for t in tables}.values()
+    }
+    parts = []
+    for names, (start, end) in zip(tables, pairwise(edges), strict=True):
+        if not -1 <= label_id[start:end].min() <= label_id[start:end].max() < len(names):
+            raise InputError(f"a `label_id` lies outside the {len(names)} labels")
+        parts.append(renumbered[id(names)][label_id[start:end]])
+    return parent, node_type, np.concatenate(parts)

@@ -33,8 +33,15 @@ class Lexicon:
     and then in lower case. A word with no row at all is the zero vector.
     """
 
-    def __init__(self, pretrained: Sequence[str], pieces: bool, forms: Sequence[str] = (), shapes: Sequence[str] = ()) -> None:
-        self.settings: dict[str, Any] = {"pretrained": pretrained, "pieces": pieces, "forms": forms, "shapes": shapes}
+    def __init__(
+        self, pretrained: Sequence[str], pieces: bool, forms: Sequence[str] = (), shapes: Sequence[str] = ()
+    ) -> None:
+        self.settings: dict[str, Any] = {
+            "pretrained": pretrained,
+            "pieces": pieces,
+            "forms": forms,
+            "shapes": shapes,
+        }
         self._pieces = Pieces(pretrained) if pieces else None
         self._words = {} if pieces else {word: row for row, word in enumerate(pretrained)}
         self._forms = {form: row for row, form in enumerate(forms, len(pretrained))}
@@ -47,7 +54,10 @@ class Lexicon:
         shapes = Counter[str]()
         for word, count in counts.items():
             shapes[shape(word)] += count
-        common = (sorted(name for name, count in found.items() if count >= _LEAST_DOCUMENTS) for found in (counts, shapes))
+        common = (
+            sorted(name for name, count in found.items() if count >= _LEAST_DOCUMENTS)
+            for found in (counts, shapes)
+        )
         return Lexicon(self.settings["pretrained"], self.settings["pieces"], *common)
 
     def bags(self, words: Iterable[str]) -> Bags:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -17,13 +17,13 @@ from torch import Tensor
 from data_pipeline.arrays import runs
 from data_pipeline.documents import Documents, ParserInfo
 from data_pipeline.errors import InputError
-from data_pipeline.preprocess import builtin_info, parse_in_parts
+from data_pipeline.files import check_unused, replacing
+from data_pipeline.preprocess import Parsing, parse_in_parts
 from data_pipeline.tree import Tree
 from herogeo.engines import NodeVectors
-from herogeo.files import replacing
 from herogeo.lexicon import Lexicon
 from herogeo.network import Batch, HeroNetwork, NumberedTrees
-from herogeo.recipes import Recipe
+from herogeo.recipes import ParserName, Recipe
 
 log = logging.getLogger(__name__)
 FORMAT = 1
@@ -39,8 +39,12 @@ class Model:
     lexicon: Lexicon
     classes: list[str]  #: in the order of `predict_proba`'s columns
     parser: ParserInfo  #: the one that made the training trees
-    training: dict[str, Any] = field(default_factory=dict)  #: the corpus, the chosen epoch and each epoch's scores
-    accepts_builtin: bool = False  #: whether the user chose the built-in parser for a model trained behind another
+    training: dict[str, Any] = field(
+        default_factory=dict
+    )  #: the corpus, the chosen epoch and each epoch's scores
+    #: How raw text is parsed, if not as the training trees were. Trees from elsewhere are then parsed anew.
+    other_parser: str | None = None
+    stanza_models: Path | None = None
 
     def embed(self, texts: Iterable[str]) -> np.ndarray:
         """(texts, dim) float32: the vectors that the classifier sees."""
@@ -65,7 +69,9 @@ class Model:
         """For each tree, (nodes, dim), in the tree's order of nodes."""
         vectors = [self.embed_trees([])] * len(trees)
         for places, batch, nodes in self._encoded(trees):
-            for place, own in zip(places, np.split(nodes.of().numpy(force=True), batch.edges[1:-1]), strict=True):
+            for place, own in zip(
+                places, np.split(nodes.of().numpy(force=True), batch.edges[1:-1]), strict=True
+            ):
                 vectors[place] = own
         return vectors
 
@@ -77,21 +83,37 @@ class Model:
 
     def name_classes(self, probabilities: np.ndarray) -> np.ndarray:
         """The likeliest class of each row, or "" where it has no scores."""
-        return np.where(np.isnan(probabilities[:, 0]), "", np.array(self.classes)[probabilities.argmax(axis=1)])
+        return np.where(
+            np.isnan(probabilities[:, 0]), "", np.array(self.classes)[probabilities.argmax(axis=1)]
+        )
 
     def parsed(self, documents: Documents, show_progress: bool = False) -> Iterator[Documents]:
         """The documents in parts, with trees of the kind that the model was trained on."""
-        source = documents.parser or builtin_info(self.parser.units)
-        if (source.name, source.units) != (self.parser.name, self.parser.units):
-            if not (self.accepts_builtin and source.name == "builtin"):
+        own, brought = self.parser, documents.parser
+        parsing = Parsing(self.other_parser or own.name, own.units, self.stanza_models)
+        # Files of trees state no units; they get the model's.
+        if not (brought and brought.name in (own.name, parsing.parser) and brought.units in (own.units, "")):
+            if parsing.parser not in get_args(ParserName) or (brought and not self.other_parser):
                 raise InputError(
-                    f"the model was trained on trees from {self.parser}, but {documents.name} would give it trees from {source}. "
-                    + ("Give it raw text, or a corpus like its own." if self.parser.name == "builtin" else
-                    "Give it a corpus like its own, or accept lower accuracy with --parser builtin (parser='builtin' in Python).")
+                    f"the model was trained on trees from {own}, but {documents.name} "
+                    + (f"has trees from {brought}" if brought else "is raw text")
+                    + ". Give it trees like its own, or have the text parsed anew with "
+                    f"--parser {own.name if own.name in get_args(ParserName) else 'builtin'}."
                 )
-        elif source != self.parser:
-            log.warning("the model was trained behind %s, and these trees are from %s", self.parser, source)
-        return parse_in_parts(documents, source.units, torch.get_num_threads(), show_progress)
+            if brought:
+                documents = Documents(documents.name, documents.rows)
+        elif documents.trees is None:
+            parsing = Parsing(units=own.units)
+        for number, part in enumerate(
+            parse_in_parts(documents, parsing, torch.get_num_threads(), show_progress)
+        ):
+            if not number and part.parser != own:
+                log.warning(
+                    "the model was trained on trees from %s; on these, from %s, it may do worse",
+                    own,
+                    part.parser,
+                )
+            yield part
 
     def save(self, folder: str | Path) -> None:
         """Write a new folder with all that the model needs. It appears whole or not at all."""
@@ -121,8 +143,17 @@ class Model:
             yield places[members], batch, nodes
 
 
-def load(folder: str | Path, *, parser: Literal["builtin"] | None = None, device: str = "cpu") -> Model:
-    """Open a saved model. One trained on imported trees takes raw text only with `parser="builtin"`."""
+def load(
+    folder: str | Path,
+    *,
+    parser: ParserName | None = None,
+    stanza_models: str | Path | None = None,
+    device: str = "cpu",
+) -> Model:
+    """Open a saved model. It parses raw text as its corpus was parsed, unless `parser` names another way.
+
+    A model that was trained on imported trees takes raw text only if `parser` is given.
+    """
     folder = Path(folder)
     if not (folder / _SETTINGS).is_file():
         inside = sorted(str(found.parent) for found in folder.glob(f"*/{_SETTINGS}"))
@@ -131,26 +162,34 @@ def load(folder: str | Path, *, parser: Literal["builtin"] | None = None, device
     try:
         settings = json.loads((folder / _SETTINGS).read_text("utf-8"))
         if settings["format"] > FORMAT:
-            raise InputError(f"{folder} has format {settings['format']}, from a newer herogeo. Upgrade to load it.")
-        lexicon, weights = Lexicon(**json.loads((folder / _LEXICON).read_text("utf-8"))), load_file(folder / _WEIGHTS)
+            raise InputError(
+                f"{folder} has format {settings['format']}, from a newer herogeo. Upgrade to load it."
+            )
+        lexicon, weights = (
+            Lexicon(**json.loads((folder / _LEXICON).read_text("utf-8"))),
+            load_file(folder / _WEIGHTS),
+        )
         if len(weights["words"]) != lexicon.size:
             raise ValueError(f"{_LEXICON} does not match the word vectors")
         with torch.random.fork_rng(devices=[]):
-            network = HeroNetwork(Recipe(**settings["recipe"]), weights["words"], settings["node_labels"], len(settings["classes"]))
+            network = HeroNetwork(
+                Recipe(**settings["recipe"]),
+                weights["words"],
+                settings["node_labels"],
+                len(settings["classes"]),
+            )
         network.load_state_dict(weights)
         trained_behind = ParserInfo(**settings["parser"])
-        model = Model(network, lexicon, settings["classes"], trained_behind, settings["training"], parser == "builtin")
+        model = Model(network, lexicon, settings["classes"], trained_behind, settings["training"], parser)
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
-        raise InputError(f"the model {folder} is damaged ({error!r:.200}). Copy or train it again.") from error
+        raise InputError(
+            f"the model {folder} is damaged ({error!r:.200}). Copy or train it again."
+        ) from error
+    model.stanza_models = Path(stanza_models) if stanza_models else None
     model.network.to(checked_device(device))
     return model
-
-
-def check_unused(folder: Path) -> None:
-    if folder.is_file() or any(folder.glob("*")):
-        raise InputError(f"{folder} exists already, and a model is never overwritten. Choose another --out, or delete it.")
 
 
 def checked_device(name: str) -> torch.device:
@@ -167,4 +206,7 @@ def _as_documents(texts: Iterable[str]) -> Documents:
     for place, text in enumerate(texts):
         if not isinstance(text, str):
             raise InputError(f"text {place} is {text!r:.60}, not a string")
-    return Documents("raw text", pd.DataFrame({"id": [f"text {place}" for place in range(len(texts))], "text": texts}, dtype=object))
+    return Documents(
+        "raw text",
+        pd.DataFrame({"id": [f"text {place}" for place in range(len(texts))], "text": texts}, dtype=object),
+    )

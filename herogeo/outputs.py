@@ -17,8 +17,8 @@ import pyarrow.parquet as pq
 from data_pipeline.arrays import bounds
 from data_pipeline.documents import Documents
 from data_pipeline.errors import InputError
+from data_pipeline.files import replacing
 from data_pipeline.tree import NodeType
-from herogeo.files import replacing
 from herogeo.model import Model
 from herogeo.recipes import Level
 
@@ -29,7 +29,10 @@ _TYPE_NAMES = pa.array([kind.name.lower() for kind in NodeType])
 def predictions(model: Model, part: Documents) -> pa.Table:
     probabilities = model.classify(model.embed_trees(part.trees or []))
     labels = model.name_classes(probabilities)
-    scores = {f"p_{name}": pa.array(column, from_pandas=True) for name, column in zip(model.classes, probabilities.T, strict=True)}
+    scores = {
+        f"p_{name}": pa.array(column, from_pandas=True)
+        for name, column in zip(model.classes, probabilities.T, strict=True)
+    }
     ids, statuses = (pa.array(part.rows[name], pa.string()) for name in ("id", "status"))
     return pa.table({"id": ids, "label": pa.array(labels, mask=labels == ""), **scores, "status": statuses})
 
@@ -42,16 +45,25 @@ def embeddings(model: Model, part: Documents, level: Level) -> pa.Table:
     if level == "document":
         vectors = model.embed_trees(trees)[counts > 0]
     else:
-        nodes = [np.flatnonzero((tree.node_type == NodeType.EDU) | (level == "node")) if tree else [] for tree in trees]
+        nodes = [
+            np.flatnonzero((tree.node_type == NodeType.EDU) | (level == "node")) if tree else []
+            for tree in trees
+        ]
         counts = np.array([len(own) for own in nodes])
-        vectors = np.concatenate([table[own] for table, own in zip(model.embed_nodes(trees), nodes, strict=True)])
+        vectors = np.concatenate(
+            [table[own] for table, own in zip(model.embed_nodes(trees), nodes, strict=True)]
+        )
         columns = []
         for tree, own in zip(trees, nodes, strict=True):
             if tree:
                 labels = tree.node_label.copy()
                 labels[tree.node_type == NodeType.WORD] = tree.words
-                columns.append((own, tree.parent[own], tree.node_type[own], labels[own], *tree.character_spans()[own].T))
-        node, parent, kind, label, start, end = map(np.concatenate, zip(*columns, strict=True)) if columns else np.zeros((6, 0), int)
+                columns.append(
+                    (own, tree.parent[own], tree.node_type[own], labels[own], *tree.character_spans()[own].T)
+                )
+        node, parent, kind, label, start, end = (
+            map(np.concatenate, zip(*columns, strict=True)) if columns else np.zeros((6, 0), int)
+        )
         details = {
             "node": pa.array(node, pa.int32()),
             "parent": pa.array(parent, pa.int32()),
@@ -63,7 +75,9 @@ def embeddings(model: Model, part: Documents, level: Level) -> pa.Table:
     document = np.repeat(np.arange(len(trees)), np.maximum(counts, 1))
     present = counts[document] > 0
     places = pa.array(np.cumsum(present) - 1, mask=~present)
-    embedding = pa.ListArray.from_arrays(bounds(present * vectors.shape[1]), vectors.ravel(), mask=pa.array(~present))
+    embedding = pa.ListArray.from_arrays(
+        bounds(present * vectors.shape[1]), vectors.ravel(), mask=pa.array(~present)
+    )
     ids, statuses = (pa.array(part.rows[name], pa.string()).take(document) for name in ("id", "status"))
     details = {name: column.take(places) for name, column in details.items()}
     return pa.table({"id": ids, **details, "embedding": embedding, "status": statuses})
@@ -79,7 +93,9 @@ def write_tables(tables: Iterable[pa.Table], out: Path | None, default: str) -> 
         if suffix == ".parquet":
             writer = None
             for table in tables:
-                writer = writer or stack.enter_context(pq.ParquetWriter(path, table.schema, use_dictionary=False))
+                writer = writer or stack.enter_context(
+                    pq.ParquetWriter(path, table.schema, use_dictionary=False)
+                )
                 writer.write_table(table)
             return
         file = stack.enter_context(path.open("w", encoding="utf-8", newline="")) if path else sys.stdout
@@ -104,4 +120,7 @@ def _cells(column: pa.Array, suffix: str) -> list[object]:
     if suffix == ".jsonl":
         return [json.dumps(value) for value in column.to_pylist()]
     # A spreadsheet would run such a cell as a formula.
-    return [f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value for value in column.to_pylist()]
+    return [
+        f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+        for value in column.to_pylist()
+    ]

@@ -8,6 +8,7 @@ from data_pipeline.errors import InputError
 Variant = Literal["unified", "level", "attribute"]
 EngineName = Literal["auto", "reference", "scatter", "fused"]
 RecipeName = Literal["default", "paper"]
+ParserName = Literal["builtin", "stanza"]
 Level = Literal["document", "edu", "node"]
 
 
@@ -35,7 +36,9 @@ class Recipe:
     def __post_init__(self) -> None:
         for option in ("dim", "epochs", "batch_size", "lr"):
             if not getattr(self, option) > 0:
-                raise InputError(f"--{option.replace('_', '-')} must be above zero; got {getattr(self, option)}")
+                raise InputError(
+                    f"--{option.replace('_', '-')} must be above zero; got {getattr(self, option)}"
+                )
 
 
 RECIPES = {

@@ -54,11 +54,15 @@ def train(
 
 def _parts(documents: Documents, seed: int) -> tuple[Documents, Documents]:
     if "label" not in documents.rows or not (documents.rows["label"] != "").any():
-        raise InputError(f"{documents.name} has no labels to train on. Name their column with preprocess --label-column.")
+        raise InputError(
+            f"{documents.name} has no labels to train on. Name their column with preprocess --label-column."
+        )
     usable = documents.labelled()
     classes = sorted(set(usable.rows["label"]))
     if len(classes) < 2:
-        raise InputError(f"{documents.name} has only one class ({some(classes)}), and training needs two or more.")
+        raise InputError(
+            f"{documents.name} has only one class ({some(classes)}), and training needs two or more."
+        )
     fitting, validation = (usable.where(usable.rows["split"] == split) for split in ("train", "validation"))
     if len(fitting) and not len(validation):
         log.warning("the corpus has no validation part, so an eighth of its training part is held out")
@@ -66,7 +70,9 @@ def _parts(documents: Documents, seed: int) -> tuple[Documents, Documents]:
         fitting, validation = fitting.where(~held_out), fitting.where(held_out)
     missing = sorted(set(usable.rows["label"][usable.rows["split"] != "unused"]) - set(fitting.rows["label"]))
     if missing or not len(validation) or fitting.rows["label"].nunique() < 2:
-        problem = f"no training document has the class {some(missing)}" if missing else "there are too few to split"
+        problem = (
+            f"no training document has the class {some(missing)}" if missing else "there are too few to split"
+        )
         raise InputError(
             f"{documents.name}: {problem}. Add documents (equal texts, and a group, count as one), or give a split column."
         )
@@ -88,8 +94,14 @@ def _untrained(fitting: Documents, classes: list[str], recipe: Recipe) -> Model:
 def _fit(model: Model, fitting: Documents, validation: Documents, show_progress: bool) -> None:
     network, recipe = model.network, model.network.recipe
     numbered = NumberedTrees(_trees(fitting), model.lexicon, network.encoder)
-    gold, validation_gold = (np.searchsorted(model.classes, part.rows["label"].to_numpy(str)) for part in (fitting, validation))
-    weight = len(gold) / len(model.classes) / np.bincount(gold)[gold] if recipe.balance_classes else np.ones(len(gold))
+    gold, validation_gold = (
+        np.searchsorted(model.classes, part.rows["label"].to_numpy(str)) for part in (fitting, validation)
+    )
+    weight = (
+        len(gold) / len(model.classes) / np.bincount(gold)[gold]
+        if recipe.balance_classes
+        else np.ones(len(gold))
+    )
     targets, weights = torch.from_numpy(gold).to(network.words.device), network.words.new_tensor(weight)
     dense = [parameter for parameter in network.parameters() if parameter is not network.words]
     optimizers: list[torch.optim.Optimizer] = [torch.optim.Adam(dense, recipe.lr, fused=True)]
@@ -101,7 +113,10 @@ def _fit(model: Model, fitting: Documents, validation: Documents, show_progress:
         total = 0.0
         for part in runs((len(numbered.trees[member]) for member in members), _PASS_NODES):
             own = members[part]
-            loss = functional.cross_entropy(network(numbered.batch(own)), targets[own], reduction="none") @ weights[own]
+            loss = (
+                functional.cross_entropy(network(numbered.batch(own)), targets[own], reduction="none")
+                @ weights[own]
+            )
             (loss / recipe.batch_size).backward()
             total += loss.item()
         torch.nn.utils.clip_grad_norm_(dense, recipe.clip, foreach=True)
@@ -121,7 +136,9 @@ def _fit(model: Model, fitting: Documents, validation: Documents, show_progress:
             network.train()
             for number in range(steps):
                 left = 1 - ((epoch - 1) * steps + number) / (epochs * steps) if recipe.lr_falls else 1
-                loss += step(order[number * recipe.batch_size :][: recipe.batch_size], recipe.lr * left) / len(gold)
+                loss += step(
+                    order[number * recipe.batch_size :][: recipe.batch_size], recipe.lr * left
+                ) / len(gold)
                 progress.advance(task)
             probabilities = model.classify(model.embed_trees(_trees(validation)))
             if not (math.isfinite(loss) and np.isfinite(probabilities).all()):
@@ -132,14 +149,36 @@ def _fit(model: Model, fitting: Documents, validation: Documents, show_progress:
             scores = score(validation_gold, probabilities)
             history.append({"epoch": epoch, "loss": loss, "validation": scores})
             seconds = time.perf_counter() - started
-            log.info("epoch %d: loss %.4f, validation macro-F1 %.3f, %.1f s", epoch, loss, scores["macro_f1"], seconds)
+            log.info(
+                "epoch %d: loss %.4f, validation macro-F1 %.3f, %.1f s",
+                epoch,
+                loss,
+                scores["macro_f1"],
+                seconds,
+            )
             # Of equally good epochs, the one that gives the right classes the most probability.
-            rank = scores["macro_f1"], probabilities[np.arange(len(validation)), validation_gold].mean(), epoch
+            rank = (
+                scores["macro_f1"],
+                probabilities[np.arange(len(validation)), validation_gold].mean(),
+                epoch,
+            )
             if rank > best:
-                best, best_state = rank, {name: value.detach().clone() for name, value in network.named_parameters() if value.requires_grad}
+                best, best_state = (
+                    rank,
+                    {
+                        name: value.detach().clone()
+                        for name, value in network.named_parameters()
+                        if value.requires_grad
+                    },
+                )
     network.load_state_dict(best_state, strict=False)
     network.zero_grad()
-    model.training = {"corpus": fitting.name, "documents": len(fitting), "best_epoch": best[2], "history": history}
+    model.training = {
+        "corpus": fitting.name,
+        "documents": len(fitting),
+        "best_epoch": best[2],
+        "history": history,
+    }
 
 
 def _trees(documents: Documents) -> Sequence[Tree]:

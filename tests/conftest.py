@@ -1,4 +1,57 @@
+import os
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
 from hypothesis import settings
+
+import herogeo
+from data_pipeline.inputs import read_input
+from data_pipeline.preprocess import preprocess
+from herogeo.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("HEROGEO_DATA"):
+        pytest.skip("HEROGEO_DATA is not set")
+    return Path(os.environ["HEROGEO_DATA"])
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    """The bundled sample, parsed."""
+    folder = tmp_path_factory.mktemp("sample") / "corpus"
+    preprocess(read_input("sample"), folder, workers=1)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model_folder(corpus):
+    herogeo.train(corpus, herogeo.recipe(dim=32, epochs=8)).save(corpus.parent / "model")
+    return corpus.parent / "model"
+
+
+@pytest.fixture(scope="session")
+def model(model_folder):
+    return herogeo.load(model_folder)
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    """Runs a command in a scratch folder, and checks its exit status."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["herogeo", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        out, err = capsys.readouterr()
+        assert stopped.value.code == status, err
+        return SimpleNamespace(out=out, err=err)
+
+    return run

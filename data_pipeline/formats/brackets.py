@@ -1,40 +1,86 @@
-"""Bracketed trees: `(NS-elaboration (EDU (S (NP (NNS Cases)) (VP (VBD rose)))) (EDU ...))`."""
+"""Bracketed trees: ours, `(NS-elaboration (EDU (S (NP (NNS Cases)) ...)) (EDU ...))`, and the Penn Treebank's."""
 
 import re
 from collections.abc import Container, Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from data_pipeline.arrays import bounds, strings
+from data_pipeline.arrays import strings
+from data_pipeline.draft import Draft, Gap, Source, Spans, Tokens
 from data_pipeline.errors import InputError
+from data_pipeline.formats.escapes import UNSAFE, code
 from data_pipeline.tree import EDU_LABEL, NodeType, Tree
 
 # A tag with its word, or an opening bracket with its label, or a closing bracket, or stray text.
 _TOKEN = re.compile(r"\(\s*([^\s()]+)\s+([^\s()]+)\s*\)|(\()\s*([^\s()]*)|(\))|([^\s()]+)", re.ASCII)
-_UNSAFE = re.compile(r"[()\\\s]|-(?=LRB|RRB|U\+)")
+_UNSAFE = re.compile(rf"{UNSAFE}|[()\\]|-(?=LRB|RRB)")
 _ESCAPED = re.compile(r"-(?:LRB|RRB|U\+([0-9A-F]{4}))-")
 _ESCAPES = {"(": "-LRB-", ")": "-RRB-"}
 _UNESCAPES = {escape: bracket for bracket, escape in _ESCAPES.items()}
+_PENN_WORDS = {"-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
+# A copyright banner, and a trace that lacks its -NONE-.
+_PENN_CLUTTER = re.compile(r"^\*x\*.*|\([A-Z]+-[\w-]+ \*[^\s()]*\)", re.MULTILINE)
+_NOT_WORDS = ("-NONE-", "CODE", "SU")
 _WORD, _TAG, _PHRASE, _EDU, _RELATION = map(int, NodeType)
 
 
 def write_brackets(tree: Tree) -> str:
     """One line. Brackets in a word become -LRB- and -RRB-; other unsafe characters, -U+XXXX-."""
-    openings: list[list[str]] = [[] for _ in tree.words]
-    closings = [0] * len(tree.words)
-    for label, kind, (first, end) in zip(
-        tree.node_label, tree.node_type.tolist(), tree.word_spans().tolist(), strict=True
-    ):
-        if kind != _WORD:
-            openings[first].append(f"({label} ")
-            closings[end - 1] += 1
     return " ".join(
-        "".join(reversed(opening)) + _UNSAFE.sub(_escape, word) + ")" * closing
-        for opening, word, closing in zip(openings, tree.words, closings, strict=True)
+        "".join(f"({label} " for label in opened) + tagged(tag, word) + ")" * closed
+        for (opened, closed), tag, word in zip(brackets_at_words(tree), tree.tags(), tree.words, strict=True)
     )
 
 
-def read_brackets(text: str, ignored_tags: Container[str] = ("-NONE-",)) -> Iterator[Tree]:
+def tagged(tag: str, word: str) -> str:
+    return f"({tag} {_UNSAFE.sub(lambda match: _ESCAPES.get(match[0]) or code(match[0]), word)})"
+
+
+def brackets_at_words(tree: Tree) -> Iterator[tuple[list[str], int]]:
+    """For each word, the nodes above its tag that open before it, and how many close after it."""
+    opened: list[list[str]] = [[] for _ in tree.words]
+    closed = [0] * len(tree.words)
+    above = tree.node_type > _TAG
+    for label, (first, end) in zip(
+        tree.node_label[above][::-1], tree.word_spans()[above][::-1].tolist(), strict=True
+    ):
+        opened[first].append(label)
+        closed[end - 1] += 1
+    return zip(opened, closed, strict=True)
+
+
+def read_bracket_file(text: str) -> list[Source]:
+    """Our own trees are a document each. A treebank file, which has no EDUs, is one document."""
+    if not re.search(rf"\(\s*{EDU_LABEL}\s*\(", text):
+        return [read_treebank(text) or ""]
+    trees = list(read_brackets(text))
+    for number, tree in enumerate(trees, 1):
+        if tree:
+            tree.check(f"tree {number}")
+    return [tree or "" for tree in trees]
+
+
+def read_treebank(text: str) -> Draft | None:
+    """Sentences without their traces, function tags, indices and top nodes."""
+    drafts = []
+    for tree in filter(None, read_brackets(_PENN_CLUTTER.sub("", text), _NOT_WORDS)):
+        words = [_PENN_WORDS.get(word, word).replace("\\/", "/").replace("\\*", "*") for word in tree.words]
+        is_phrase = tree.node_type == _PHRASE
+        labels = (re.split(r"[-=|]", label)[0] for label in tree.node_label[is_phrase])
+        phrases = Spans.of(
+            (start, end, label)
+            for (start, end), label in zip(tree.word_spans()[is_phrase].tolist(), labels, strict=True)
+            if label not in ("", "ROOT", "TOP")
+        )
+        drafts.append(Draft(_spaced(words), np.zeros(1, np.int64), tags=tree.tags(), phrases=phrases))
+    if not drafts:
+        return None
+    joined = Draft.join(drafts)
+    return replace(joined, tokens=_spaced(joined.tokens.words))
+
+
+def read_brackets(text: str, ignored_tags: Container[str] = ()) -> Iterator[Tree | None]:
     """Every tree in `text`, without words of the ignored tags and without nodes left empty.
 
     Nodes above an `EDU` are relations. Each EDU counts as a sentence, and the tree as one paragraph.
@@ -43,9 +89,12 @@ def read_brackets(text: str, ignored_tags: Container[str] = ("-NONE-",)) -> Iter
     parent: list[int] = []
     words: list[str] = []
     stack: list[tuple[str, list[int]]] = []
+    finished = 0
     for tag, word, opening, label, closing, stray in _TOKEN.findall(text):
         if stray or (closing and not stack):
-            raise InputError(f"the brackets are malformed near {stray or ' '.join(words[-5:])!r}")
+            raise InputError(
+                f"tree {finished + 1}: {stray or closing!r:.40} is out of place. Each word needs a tag of its own, as in (NN word)."
+            )
         if opening:
             stack.append((label, []))
             continue
@@ -62,27 +111,26 @@ def read_brackets(text: str, ignored_tags: Container[str] = ("-NONE-",)) -> Iter
             words.append(_ESCAPED.sub(_unescape, word) if "-" in word else word)
             nodes += [(_WORD, ""), (_TAG, tag)]
             parent += [size + 1, -1]
-        if stack and len(nodes) > size:
+        if not stack:
+            yield _imported(nodes, parent, words) if nodes else None
+            nodes, parent, words, finished = [], [], [], finished + 1
+        elif len(nodes) > size:
             stack[-1][1].append(len(nodes) - 1)
-        elif nodes and not stack:
-            yield _imported(nodes, parent, words)
-            nodes, parent, words = [], [], []
     if stack:
-        raise InputError(f"{len(stack)} brackets are still open at the end of the text")
+        raise InputError(f"tree {finished + 1}: {len(stack)} brackets are never closed.")
 
 
 def _imported(nodes: list[tuple[int, str]], parent: list[int], words: list[str]) -> Tree:
     """A tree whose text is its words joined by spaces."""
     kinds, labels = zip(*nodes, strict=True)
     node_type = np.array(kinds, np.int8)
-    starts = bounds(np.array([len(word) + 1 for word in words]))
     unit_ends = np.cumsum(node_type == _WORD)[node_type == _EDU]
     return Tree(
         parent=np.array(parent, np.int32),
         node_type=node_type,
         node_label=strings(labels),
         words=strings(words),
-        offsets=np.stack([starts[:-1], starts[1:] - 1], axis=1).astype(np.int32),
+        offsets=_spaced(words).offsets,
         sentence_starts=np.append(0, unit_ends[:-1]).astype(np.int32),
         paragraph_starts=np.zeros(1, np.int32),
         heads=np.zeros(0, np.int32),
@@ -90,8 +138,8 @@ def _imported(nodes: list[tuple[int, str]], parent: list[int], words: list[str])
     )
 
 
-def _escape(match: re.Match[str]) -> str:
-    return _ESCAPES.get(match[0], f"-U+{ord(match[0]):04X}-")
+def _spaced(words: list[str]) -> Tokens:
+    return Tokens.spaced(words, np.full(len(words), Gap.SPACE))
 
 
 def _unescape(match: re.Match[str]) -> str:

@@ -1,17 +1,28 @@
-"""CoNLL-U: a word a line, with its tag and its head."""
+"""CoNLL-U: a word a line. Ours carries the whole tree in the MISC column, as `Tree=(S(NP*)`."""
 
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import conllu
 import numpy as np
 
-from data_pipeline.tree import NodeType, Tree
+from data_pipeline.arrays import bounds, strings
+from data_pipeline.draft import Draft, Gap, Tokens
+from data_pipeline.errors import InputError
+from data_pipeline.formats.brackets import brackets_at_words, read_brackets, tagged
+from data_pipeline.formats.escapes import escape, safe_label, unescape
+from data_pipeline.tree import EDU_LABEL, Tree
+
+_SEPARATORS = re.compile(r"[|=]")
 
 
 def write_conllu(tree: Tree, name: str) -> str:
     """One document. Penn tags stand in the XPOS column, and `Seg=B-seg` marks a unit's first word."""
     name = " ".join(name.split())
     spaced = np.append(tree.offsets[1:, 0] > tree.offsets[:-1, 1], True).tolist()
-    unit_starts = set(tree.word_spans()[tree.node_type == NodeType.EDU, 0].tolist())
     paragraph_starts, tags, heads = set(tree.paragraph_starts.tolist()), tree.tags(), tree.heads.tolist()
-    words = [" ".join(word.split()) or "_" for word in tree.words]
+    words, brackets = [escape(word) for word in tree.words], list(brackets_at_words(tree))
     lines = [f"# newdoc id = {name}"]
     for number, (start, end) in enumerate(tree.sentences(), 1):
         if start in paragraph_starts:
@@ -19,9 +30,118 @@ def write_conllu(tree: Tree, name: str) -> str:
         text = "".join(words[word] + " " * spaced[word] for word in range(start, end))
         lines += [f"# sent_id = {name}-{number}", f"# text = {text.rstrip()}"]
         for word in range(start, end):
-            head, relation = (max(heads[word] - start + 1, 0), tree.dependencies[word]) if heads else ("_", "_")
-            notes = ["Seg=B-seg"] * (word in unit_starts) + ["SpaceAfter=No"] * (not spaced[word])
-            columns = word - start + 1, words[word], "_", "_", tags[word], "_", head, relation, "_", "|".join(notes) or "_"
+            head, relation = (
+                (max(heads[word] - start + 1, 0), tree.dependencies[word]) if heads else ("_", "_")
+            )
+            opened, closed = brackets[word]
+            notes = ["Seg=B-seg"] * (EDU_LABEL in opened) + ["SpaceAfter=No"] * (not spaced[word])
+            notes.append(
+                "Tree=" + "".join(f"({escape(label, _SEPARATORS)}" for label in opened) + "*" + ")" * closed
+            )
+            columns = (
+                word - start + 1,
+                words[word],
+                "_",
+                "_",
+                tags[word],
+                "_",
+                head,
+                relation,
+                "_",
+                "|".join(notes),
+            )
             lines.append("\t".join(map(str, columns)))
         lines.append("")
-    return "\n".join(lines)
+    return "\n".join(lines) + "\n"
+
+
+def read_conllu(text: str) -> list[tuple[str | None, Draft | Tree]]:
+    """Each `# newdoc` with its id. A column counts only if every word of the document has it."""
+    documents: list[tuple[str | None, list[conllu.TokenList]]] = []
+    try:
+        for sentence in conllu.parse(text.replace("\r\n", "\n")):
+            if not documents or {"newdoc", "newdoc id"} & set(sentence.metadata):
+                documents.append((sentence.metadata.get("newdoc id"), []))
+            if len(sentence):
+                documents[-1][1].append(sentence)
+    except conllu.exceptions.ParseException as error:
+        raise InputError(f"not CoNLL-U: {error}") from error
+    return [(name, _document(sentences)) for name, sentences in documents if sentences]
+
+
+def _document(sentences: list[conllu.TokenList]) -> Draft | Tree:
+    words, gaps, heads, lengths = [], [], [], []
+    for number, sentence in enumerate(sentences, 1):
+        own = [token for token in sentence if isinstance(token["id"], int)]
+        for place, token in enumerate(own, 1):
+            if len(token) != 10 or token["id"] != place or not 0 <= (token["head"] or 0) <= len(own):
+                name = sentence.metadata.get("sent_id", number)
+                raise InputError(
+                    f"sentence {name}, word {place}: expected ten columns, ids from 1 and a head among them."
+                )
+        starts_paragraph = any(key.startswith("newpar") for key in sentence.metadata)
+        gaps[-1:] = [Gap.BLANK_LINE if starts_paragraph or not gaps else gaps[-1], *_gaps_after(sentence)]
+        heads += [token["head"] + len(words) - 1 if token["head"] else -1 for token in own]
+        words += own
+        lengths.append(len(own))
+
+    def column(name: str) -> np.ndarray | None:
+        values = [word[name] for word in words]
+        return None if {None, "_"} & set(values) else strings(safe_label(str(value)) for value in values)
+
+    notes = [word["misc"] or {} for word in words]
+    units = [
+        i
+        for i, note in enumerate(notes)
+        if note.get("Seg") == "B-seg" or {"Discourse", "BeginSeg"} & set(note)
+    ]
+    dependencies = None if column("head") is None else column("deprel")
+    draft = Draft(
+        Tokens.spaced([unescape(word["form"]) for word in words], gaps[:-1]),
+        sentence_starts=bounds(np.array(lengths))[:-1],
+        unit_starts=np.union1d(units, [0]) if units else None,
+        tags=column("xpos"),
+        heads=None if dependencies is None else np.array(heads),
+        dependencies=dependencies,
+    )
+    return (
+        _whole_tree(draft, [note["Tree"] for note in notes])
+        if all(note.get("Tree") for note in notes)
+        else draft
+    )
+
+
+def _whole_tree(draft: Draft, brackets: list[str]) -> Tree:
+    if draft.tags is None or draft.sentence_starts is None:
+        raise InputError("a word has a Tree= note but no XPOS.")
+    trees = list(
+        read_brackets(
+            "".join(
+                unescape(around).replace("*", tagged(tag, word), 1)
+                for around, tag, word in zip(brackets, draft.tags, draft.tokens.words, strict=True)
+            )
+        )
+    )
+    if len(trees) != 1 or trees[0] is None:
+        raise InputError("the Tree= notes of a document do not form one tree.")
+    tree = replace(
+        trees[0],
+        offsets=draft.tokens.offsets,
+        sentence_starts=draft.sentence_starts.astype(np.int32),
+        paragraph_starts=np.flatnonzero(draft.tokens.gaps == Gap.BLANK_LINE).astype(np.int32),
+    )
+    if draft.heads is not None and draft.dependencies is not None:
+        tree = replace(tree, heads=draft.heads.astype(np.int32), dependencies=draft.dependencies)
+    return tree.check("the Tree= notes")
+
+
+def _gaps_after(sentence: conllu.TokenList) -> Iterator[int]:
+    """The words of one written token, such as `do` and `n't`, have no gap between them."""
+    last_part, spaced = 0, True
+    for token in sentence:
+        own_space = (token.get("misc") or {}).get("SpaceAfter") != "No"
+        match token["id"]:
+            case (_, "-", last):
+                last_part, spaced = last, own_space
+            case int(number):
+                yield int(own_space if number > last_part else spaced and number == last_part)

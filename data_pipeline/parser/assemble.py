@@ -1,24 +1,14 @@
 """From labelled spans of words to trees."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
-from data_pipeline.arrays import distinct, ranges, strings
+from data_pipeline.arrays import ranges
+from data_pipeline.draft import Spans
 from data_pipeline.simd import compiled
 from data_pipeline.tree import EDU_LABEL, NodeType
-
-
-class Spans(NamedTuple):
-    start: np.ndarray
-    end: np.ndarray
-    label: np.ndarray
-
-    @classmethod
-    def join(cls, parts: Iterable["Spans"]) -> "Spans":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def assemble(
@@ -29,7 +19,7 @@ def assemble(
     layers = [
         Spans(words, words + 1, np.full(len(words), "", object)),
         Spans(words, words + 1, tags),
-        _unchained(_cut(phrases, unit_edges)),
+        _cut(phrases, unit_edges),
         Spans(unit_edges[:-1], unit_edges[1:], np.full(len(unit_starts), EDU_LABEL, object)),
         relations,
     ]
@@ -52,18 +42,13 @@ def _cut(phrases: Spans, unit_edges: np.ndarray) -> Spans:
     phrase, unit = np.repeat(np.arange(len(first)), shares), ranges(first, shares)
     start = np.maximum(phrases.start[phrase], unit_edges[unit])
     end = np.minimum(phrases.end[phrase], unit_edges[unit + 1])
-    lowest_first = np.argsort((phrases.end - phrases.start)[phrase], kind="stable")
-    kept = lowest_first[np.unique((start * unit_edges[-1] + end)[lowest_first], return_index=True)[1]]
+    size = (phrases.end - phrases.start)[phrase]
+    order = np.argsort(size, kind="stable")
+    _, leaders, place = np.unique(
+        (start * unit_edges[-1] + end)[order], return_index=True, return_inverse=True
+    )
+    kept = order[size[order] == size[order][leaders][place]]
     return Spans(start[kept], end[kept], phrases.label[phrase[kept]])
-
-
-def _unchained(phrases: Spans) -> Spans:
-    """`S+VP` becomes a VP and then an S on the same words."""
-    names, name = distinct(phrases.label)
-    chains = [name.split("+")[::-1] for name in names]
-    lengths = np.array([len(chain) for chain in chains])[name]
-    labels = strings(label for number in name.tolist() for label in chains[number])
-    return Spans(np.repeat(phrases.start, lengths), np.repeat(phrases.end, lengths), labels)
 
 
 @compiled

@@ -1,6 +1,6 @@
-"""The best phrase structure and the best dependency tree of each sentence, by dynamic programming.
+"""The best phrase structure, dependency tree and discourse tree, by dynamic programming.
 
-Both are cubic in a sentence's length, which the parser bounds.
+Each is cubic in the size of its chart, which the parser bounds.
 """
 
 import numpy as np
@@ -29,32 +29,106 @@ def _best_sum(left: np.ndarray, right: np.ndarray, shift: int, start: int, end: 
 
 
 @compiled
+def _best_tree(score: np.ndarray) -> np.ndarray:
+    """The binary tree whose spans' positive scores sum highest (CKY), from the top down.
+
+    A row is a node's first item, its second half's first item, and its last item.
+    """
+    size = len(score)
+    best = np.empty((size, size), np.float32)  # symmetric, so that both halves are read along rows
+    cut = np.empty((size, size), np.int64)
+    for j in range(size):
+        for i in range(j, -1, -1):
+            inside, cut[i, j] = _best_sum(best[i], best[j], 1, i, j)
+            best[i, j] = best[j, i] = max(score[i, j], 0) + (inside if i < j else 0)
+    nodes, found = np.zeros((2 * size - 1, 3), np.int64), 1
+    nodes[0, 2] = size - 1
+    for node in range(len(nodes)):
+        i, j = nodes[node, 0], nodes[node, 2]
+        if i < j:
+            nodes[node, 1] = cut[i, j] + 1
+            nodes[found, 0], nodes[found, 2], nodes[found + 1, 0], nodes[found + 1, 2] = (
+                i,
+                cut[i, j],
+                cut[i, j] + 1,
+                j,
+            )
+            found += 2
+    return nodes
+
+
+@compiled
 def best_phrases(first: np.ndarray, last: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """(phrases, 2): the first and last word of the nested spans with the highest total score (CKY).
+    """(phrases, 2): the first and last word of the nested spans with the highest total score.
 
     A whole sentence is always a phrase. `edges` are the sentences' bounds.
     """
-    phrases = np.empty((2 * len(first), 2), np.int64)
-    found = 0
+    phrases, found = np.empty((2 * len(first), 2), np.int64), 0
     for sentence in range(len(edges) - 1):
         base, size = edges[sentence], edges[sentence + 1] - edges[sentence]
         score = _pair_scores(first[base : base + size], last[base : base + size])
-        best = np.empty((size, size), np.float32)  # symmetric, so that both halves are read along rows
-        cut = np.empty((size, size), np.int64)
-        for j in range(size):
-            for i in range(j, -1, -1):
-                inside, cut[i, j] = _best_sum(best[i], best[j], 1, i, j)
-                best[i, j] = best[j, i] = max(score[i, j], 0) + (inside if i < j else 0)
-        pending = [(0, size - 1)]
-        while pending:
-            i, j = pending.pop()
-            if score[i, j] > 0 or j - i == size - 1:
+        nodes = _best_tree(score)
+        for node in range(len(nodes)):
+            i, j = nodes[node, 0], nodes[node, 2]
+            if score[i, j] > 0 or not node:
                 phrases[found, 0], phrases[found, 1] = base + i, base + j
                 found += 1
-            if i < j:
-                pending.append((cut[i, j] + 1, j))
-                pending.append((i, cut[i, j]))
     return phrases[:found]
+
+
+@compiled
+def span_probabilities(scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """How likely each span is a node, if a binary tree's odds are exp(its spans' scores) (inside-outside).
+
+    Spans of two or more items come by chart, then by last item, then by first.
+    """
+    probabilities, done = np.empty(len(scores), np.float32), 0
+    for size in sizes:
+        inside, halves = np.zeros((size, size)), np.zeros((size, size))
+        for j in range(size):
+            column, first = inside[j], done + j * (j - 1) // 2
+            column[j] = 1
+            for i in range(j - 1, -1, -1):
+                total = 0.0
+                for k in range(i, j):
+                    total += inside[i, k] * column[k + 1]
+                halves[j, i], column[i] = total, total * np.exp(min(max(scores[first + i], -40), 40))
+            # Scaling all spans that end at one item alike changes no odds, and keeps the sums in range.
+            scale = 1 / column[0]
+            for i in range(j + 1):
+                halves[j, i] *= scale
+                inside[i, j] = column[i] = column[i] * scale
+        chance = np.zeros((size, size))
+        chance[0, size - 1] = 1
+        for j in range(size - 1, 0, -1):
+            for i in range(j):
+                probabilities[done + j * (j - 1) // 2 + i] = chance[i, j]
+                for k in range(i, j if chance[i, j] > 1e-7 else i):
+                    share = chance[i, j] * inside[i, k] * inside[j, k + 1] / halves[j, i]
+                    chance[i, k] += share
+                    chance[k + 1, j] += share
+        done += size * (size - 1) // 2
+    return probabilities
+
+
+@compiled
+def best_binary_trees(gains: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The inner nodes of each chart's `_best_tree`, with items numbered on. `gains` are ordered as above."""
+    inner, found, base, done = np.empty((sizes.sum() - len(sizes), 3), np.int64), 0, 0, 0
+    for size in sizes:
+        score = np.zeros((size, size), np.float32)
+        for j in range(size):
+            for i in range(j):
+                score[i, j] = gains[done]
+                done += 1
+        nodes = _best_tree(score)
+        for node in range(len(nodes)):
+            if nodes[node, 0] < nodes[node, 2]:
+                for part in range(3):
+                    inner[found, part] = base + nodes[node, part]
+                found += 1
+        base += size
+    return inner
 
 
 @compiled

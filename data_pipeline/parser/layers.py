@@ -7,6 +7,7 @@ these, which need no padding, multiply in 16-bit integers, and give each row the
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+import numba
 import numpy as np
 
 from data_pipeline.arrays import bounds
@@ -34,6 +35,9 @@ class Layers(Protocol):
 
     def join(self, parts: Sequence[Rows]) -> Rows: ...
 
+    def dots(self, left: Rows, right: Rows, i: np.ndarray, j: np.ndarray) -> Rows:
+        """`left[i] · right[j]` for each pair."""
+
 
 class CompiledLayers:
     def __init__(self, weights: Mapping[str, np.ndarray]) -> None:
@@ -60,7 +64,9 @@ class CompiledLayers:
         order = np.argsort(-lengths, kind="stable")
         edges = bounds(lengths)
         for side, firsts, step in (("forward", edges[:-1], 1), ("backward", edges[1:] - 1, -1)):
-            weights = (self._weights[f"{name}.{side}.{part}"] for part in ("input.weight", "state.weight", "bias"))
+            weights = (
+                self._weights[f"{name}.{side}.{part}"] for part in ("input.weight", "state.weight", "bias")
+            )
             _lstm(out, x, firsts[order], lengths[order], step, *weights)
         return out
 
@@ -69,6 +75,20 @@ class CompiledLayers:
 
     def join(self, parts: Sequence[Rows]) -> Rows:
         return np.concatenate(parts, axis=1)
+
+    def dots(self, left: Rows, right: Rows, i: np.ndarray, j: np.ndarray) -> Rows:
+        return _dots(left, right, i, j)
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
+def _dots(left: np.ndarray, right: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    out = np.empty(len(i), np.float32)
+    for pair in range(len(i)):
+        one, other, total = i[pair], j[pair], np.float32(0)
+        for k in range(left.shape[1]):
+            total += left[one, k] * right[other, k]
+        out[pair] = total
+    return out
 
 
 class _Packed(NamedTuple):
@@ -81,7 +101,9 @@ class _Packed(NamedTuple):
     def of(cls, weight: np.ndarray) -> "_Packed":
         weight = weight.astype(np.float32)
         scales = np.abs(weight).max(axis=1) / _RANGE + np.float32(1e-30)
-        whole = np.pad(np.rint(weight / scales[:, None]).astype(np.int16), ((0, -len(weight) % PANEL), (0, 0)))
+        whole = np.pad(
+            np.rint(weight / scales[:, None]).astype(np.int16), ((0, -len(weight) % PANEL), (0, 0))
+        )
         pairs = whole.view(np.int32).reshape(-1, PANEL, weight.shape[1] // 2).transpose(0, 2, 1)
         memory = np.empty(pairs.size + 16, np.int32)
         panels = memory[-memory.ctypes.data % 64 // 4 :][: pairs.size].reshape(pairs.shape)  # on a cache line
@@ -93,14 +115,19 @@ class _Packed(NamedTuple):
 def _multiply(out: np.ndarray, x: np.ndarray, weight: _Packed) -> None:
     """`out += x @ weight.T`. Each row has a scale of its own, so no row affects another."""
     whole = np.empty((min(len(x), _CACHED_ROWS), x.shape[1]), np.int16)
-    scales, sums = np.empty(len(whole), np.float32), np.empty((len(whole), len(weight.panels) * PANEL), np.int32)
+    scales, sums = (
+        np.empty(len(whole), np.float32),
+        np.empty((len(whole), len(weight.panels) * PANEL), np.int32),
+    )
     pairs, bits = whole.view(np.int32), x.view(np.int32)
     for top in range(0, len(x), _CACHED_ROWS):
         count = min(_CACHED_ROWS, len(x) - top)
         for row in range(count):
             scales[row] = _round(whole[row], x[top + row], bits[top + row])
         for panel in range(len(weight.panels)):
-            pair_product(sums[:count, panel * PANEL : (panel + 1) * PANEL], pairs[:count], weight.panels[panel])
+            pair_product(
+                sums[:count, panel * PANEL : (panel + 1) * PANEL], pairs[:count], weight.panels[panel]
+            )
         for row in range(count):
             target, source, scale = out[top + row], sums[row], scales[row]
             for i in range(len(target)):

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from data_pipeline.arrays import bounds
+from data_pipeline.draft import Gap
 from data_pipeline.parser.layers import Layers, Rows
-from data_pipeline.parser.tokens import Gap
 from data_pipeline.parser.words import SPELLING_BUCKETS, Words
 
 _DROPOUT = 0.25
@@ -76,7 +77,9 @@ class Syntax:
 
     def dependency_label_scores(self, dependent: np.ndarray, head: np.ndarray) -> Rows:
         pair = [self._dependent[dependent], self._head[head]]
-        return self._pair_label("dependency", pair, np.sign(head - dependent) + 1, len(self._labels.dependencies))
+        return self._pair_label(
+            "dependency", pair, np.sign(head - dependent) + 1, len(self._labels.dependencies)
+        )
 
     def _hidden(self, name: str, width: int) -> Rows:
         return self._net.dropout(self._net.linear(name, self.states, width, relu=True), 0.1)
@@ -97,46 +100,61 @@ class Units(NamedTuple):
 
 
 class Discourse:
-    """Scores for cutting a span of units in two, and for naming the relation between the halves."""
+    """Scores for a span of units being a node of the tree, and for the relation between a node's halves."""
 
     def __init__(self, net: Layers, relations: int, units: Units) -> None:
         self._net, self._relations = net, relations
         # A document starts a paragraph, so the gap after one document's last unit is a paragraph's too.
-        self._breaks = np.append(units.breaks, BREAKS - 1)
-        self._breaks_so_far = [np.cumsum(self._breaks >= kind) for kind in range(1, BREAKS)]
-        layout = np.stack([self._breaks[:-1] * BREAKS + self._breaks[1:], BREAKS**2 + _size(units.words)], 1)
-        own = net.linear("unit", net.dropout(units.features, 0.4), _UNIT_WIDTH, relu=True)
-        own = own + net.embed("unit_layout", layout, BREAKS**2 + _SIZES, _UNIT_WIDTH)
+        self.breaks = np.append(units.breaks, BREAKS - 1)
+        self._breaks_so_far = [np.cumsum(self.breaks >= kind) for kind in range(1, BREAKS)]
+        edges, unit = bounds(units.lengths), np.arange(len(units.words))
+        first, last = np.repeat(edges[:-1], units.lengths), np.repeat(edges[1:] - 1, units.lengths)
+        sizes = [_size(counts) for counts in (units.words, unit - first + 1, last - unit + 1)]
+        layout = _layout(
+            net, "unit_layout", [self.breaks[:-1] * BREAKS + self.breaks[1:], *sizes], _SIZES, _UNIT_WIDTH
+        )
+        own = net.linear("unit", net.dropout(units.features, 0.4), _UNIT_WIDTH, relu=True) + layout
         context = net.bilstm("context", net.dropout(own, 0.3), units.lengths, _UNIT_WIDTH)
         states = net.dropout(net.join([own, context]), 0.4)
-        self._corners = {
-            task: [net.linear(f"{task}_corner{corner}", states, _PAIR_WIDTH) for corner in range(4)]
-            for task in ("cut", "relation")
-        }
+        # A span's edge is seen through the unit inside it and the one outside.
+        opening = net.linear(
+            "opening", net.join([states, states[np.maximum(unit - 1, first)]]), _PAIR_WIDTH, relu=True
+        )
+        self._opening = net.linear("span_pair", opening, _PAIR_WIDTH) * 0.25
+        self._closing = net.linear(
+            "closing", net.join([states, states[np.minimum(unit + 1, last)]]), _PAIR_WIDTH, relu=True
+        )
+        self._corners = [net.linear(f"corner{corner}", states, _PAIR_WIDTH) for corner in range(4)]
 
-    def cut_scores(self, start: np.ndarray, cut: np.ndarray, end: np.ndarray) -> Rows:
-        return self._score("cut", start, cut, end, 1)[:, 0]
+    def span_scores(self, start: np.ndarray, end: np.ndarray) -> Rows:
+        gaps = (self.breaks[start] * BREAKS + self.breaks[end]) * BREAKS + self._strongest_gap(start, end)
+        prior = _layout(self._net, "span_layout", [gaps * _SIZES + _size(end - start)], BREAKS**3 * _SIZES, 1)
+        return self._net.dots(self._opening, self._closing, start, end - 1) + 5 * prior[:, 0]
 
     def relation_scores(self, start: np.ndarray, cut: np.ndarray, end: np.ndarray) -> Rows:
-        return self._score("relation", start, cut, end, self._relations)
-
-    def _score(self, task: str, start: np.ndarray, cut: np.ndarray, end: np.ndarray, count: int) -> Rows:
         """Each half is seen through its first and last unit, its size and the gaps in and around it."""
-        net, gap = self._net, self._breaks[cut]
+        net, gap = self._net, self.breaks[cut]
         inside = self._strongest_gap(start, cut) * BREAKS + self._strongest_gap(cut, end)
-        around = self._breaks[start] * BREAKS + self._breaks[end]
-        layout = [
+        around = self.breaks[start] * BREAKS + self.breaks[end]
+        features = [
             (gap * BREAKS**2 + inside) * BREAKS**2 + around,
-            BREAKS**5 + gap * _SIZES + _size(cut - start),
-            BREAKS**5 + (BREAKS + gap) * _SIZES + _size(end - cut),
+            gap * _SIZES + _size(cut - start),
+            gap * _SIZES + _size(end - cut),
         ]
-        hidden = net.embed(f"{task}_layout", np.stack(layout, 1), BREAKS**5 + 2 * BREAKS * _SIZES, _PAIR_WIDTH)
-        for corner, unit in zip(self._corners[task], (start, cut - 1, cut, end - 1), strict=True):
+        hidden = _layout(net, "relation_layout", features, BREAKS**5, _PAIR_WIDTH)
+        for corner, unit in zip(self._corners, (start, cut - 1, cut, end - 1), strict=True):
             hidden = hidden + corner[unit]
-        return net.linear(task, net.dropout(hidden.clip(0), 0.1), count)
+        return net.linear("relation", net.dropout(hidden.clip(0), 0.1), self._relations)
 
     def _strongest_gap(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
         return np.sum([counts[end - 1] > counts[start] for counts in self._breaks_so_far], axis=0)
+
+
+def _layout(net: Layers, name: str, features: list[np.ndarray], values: int, width: int) -> Rows:
+    """The sum of a learned vector for each feature, each of which is a number below `values`."""
+    return net.embed(
+        name, np.stack(features, 1) + values * np.arange(len(features)), values * len(features), width
+    )
 
 
 def _size(counts: np.ndarray) -> np.ndarray:

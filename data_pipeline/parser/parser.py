@@ -3,8 +3,9 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, groupby, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,22 +13,21 @@ import numpy as np
 from safetensors import safe_open
 
 from data_pipeline.arrays import bounds, ranges, runs, strings
-from data_pipeline.parser.assemble import Spans, assemble
+from data_pipeline.draft import Draft, Gap, Spans
+from data_pipeline.parser.assemble import assemble
 from data_pipeline.parser.charts import best_heads, best_phrases
+from data_pipeline.parser.discourse import Charts, best_trees
 from data_pipeline.parser.layers import CompiledLayers
 from data_pipeline.parser.networks import Discourse, Labels, Syntax, Units, sentence_scores
-from data_pipeline.parser.tokens import Gap, Tokens, tokenize
 from data_pipeline.parser.words import Words
 from data_pipeline.pieces import SHIPPED, load_pieces
 from data_pipeline.simd import blend, compiled
 from data_pipeline.tree import Tree
 
-#: Longer sentences are cut at their likeliest break, which keeps the charts' cost linear in a document.
-LONGEST_SENTENCE = 200
-#: A span of EDUs is cut within this many of its start, for the same reason.
-_CUT_WINDOW = 400
-_BATCH_CHARACTERS = 100_000
-_BATCH_WORDS = 2000
+#: Longer sentences are analysed in stretches, which keeps the charts' cost linear in a document.
+LONGEST_STRETCH = 200
+_BATCH_WORDS = 20_000
+_PASS_WORDS = 2000
 
 
 class Analysis(NamedTuple):
@@ -48,7 +48,7 @@ class Analysis(NamedTuple):
 
 
 class Parser:
-    """A text gets the same tree alone or in any batch. Weights are read when first needed."""
+    """A document gets the same tree alone or in any batch. Weights are read when first needed."""
 
     def __init__(self, folder: Path = SHIPPED) -> None:
         self._folder = folder
@@ -62,90 +62,90 @@ class Parser:
             digest.update(file.read_bytes())
         return digest.hexdigest()[:12]
 
-    def parse(self, texts: Sequence[str], sentence_units: bool = False) -> list[Tree | None]:
-        """A tree for each text, or None for a blank one. Its units are EDUs, or else whole sentences."""
-        worded = [text for text in texts if text.strip()]
-        batches = runs(map(len, worded), _BATCH_CHARACTERS)
-        trees = chain.from_iterable(self._parse(worded[batch], sentence_units) for batch in batches)
-        return [next(trees) if text.strip() else None for text in texts]
+    def complete(self, drafts: Iterable[Draft], sentence_units: bool = False) -> Iterator[Tree]:
+        """Each draft's tree, with the layers that it lacks. New units are EDUs, or else whole sentences."""
+        for _, alike in groupby(
+            drafts, lambda draft: [getattr(draft, layer.name) is None for layer in fields(Draft)]
+        ):
+            group = list(alike)
+            for batch in runs((len(draft.tokens.words) for draft in group), _BATCH_WORDS):
+                yield from self._complete(group[batch], sentence_units)
 
     def features(self, words: Iterable[str]) -> Words:
         return Words.of(words, *load_pieces(self._folder))
 
-    def sentence_starts(self, words: Words, gaps: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """The first word of each sentence of some documents. A blank line always ends a sentence."""
+    def sentence_scores(self, words: Words, gaps: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """The log-odds that each word of some documents starts a sentence. After a blank line it always does."""
         scores = sentence_scores(self._network("sentences")[0], words, gaps, lengths)
-        starts = (scores > 0) | (gaps == Gap.BLANK_LINE)
-        for start, end in pairwise([*np.flatnonzero(starts).tolist(), len(starts)]):
-            while end - start > LONGEST_SENTENCE:
-                earliest = start + LONGEST_SENTENCE // 4
-                start = earliest + int(scores[earliest : start + LONGEST_SENTENCE].argmax())
-                starts[start] = True
-        return np.flatnonzero(starts)
+        return np.where(gaps == Gap.BLANK_LINE, np.inf, scores)
 
     def analyse(self, words: Words, lengths: np.ndarray, edu_starts: np.ndarray | None = None) -> Analysis:
         """Run the syntax network over sentences of these lengths. It finds the EDUs unless they are given."""
-        edges = bounds(lengths)
-        parts = []
-        for batch in runs(lengths.tolist(), _BATCH_WORDS):
+        edges, parts = bounds(lengths), []
+        for batch in runs(lengths.tolist(), _PASS_WORDS):
             own = slice(edges[batch.start], edges[batch.stop])
             given = None if edu_starts is None else edu_starts[own]
             parts.append(self._analyse(words.take(own), lengths[batch], given, own.start))
         tags, phrases, *rest = zip(*parts, strict=True)
         return Analysis(np.concatenate(tags), Spans.join(phrases), *map(np.concatenate, rest))
 
-    def relate(self, units: Units, may_start: np.ndarray) -> Spans:
-        """Each document's discourse tree, from the top down, cut only before units that `may_start`."""
+    def relate(self, units: Units, leaves: np.ndarray) -> Spans:
+        """The inner nodes of each document's discourse tree, whose leaves start at these EDUs."""
         net, relations = self._network("discourse")
         discourse = Discourse(net, len(relations), units)
-        cuts, edges = np.flatnonzero(may_start), bounds(units.lengths)
-        start, end, found = edges[:-1], edges[1:], []
-        while len(start):
-            first = np.searchsorted(cuts, start, side="right")
-            choices = np.minimum(np.searchsorted(cuts, end) - first, _CUT_WINDOW)
-            start, end, first, choices = (array[choices > 0] for array in (start, end, first, choices))
-            candidates = cuts[ranges(first, choices)]
-            scores = discourse.cut_scores(np.repeat(start, choices), candidates, np.repeat(end, choices))
-            cut = candidates[_best_of_each(np.ascontiguousarray(scores), bounds(choices))]
-            found.append((start, cut, end))
-            start, end = np.concatenate([start, cut]), np.concatenate([cut, end])
-        start, cut, end = map(np.concatenate, zip(*found, strict=True))
+        per_document = np.diff(np.searchsorted(leaves, bounds(units.lengths)))
+        start, cut, end = best_trees(
+            discourse, Charts(leaves, np.append(leaves[1:], len(units.words)), per_document)
+        )
         return Spans(start, end, strings(relations)[discourse.relation_scores(start, cut, end).argmax(1)])
 
-    def _parse(self, texts: Sequence[str], sentence_units: bool) -> Iterator[Tree]:
-        documents: list[Tokens] = [tokenize(text) for text in texts]
-        words = self.features(chain.from_iterable(document.words for document in documents))
-        gaps = np.concatenate([document.gaps for document in documents])
-        lengths = np.array([len(document.words) for document in documents])
-        sentences = self.sentence_starts(words, gaps, lengths)
+    def _complete(self, drafts: Sequence[Draft], sentence_units: bool) -> Iterator[Tree]:
+        lengths = np.array([len(draft.tokens.words) for draft in drafts])
+        edges, given = bounds(lengths), Draft.join(drafts)
+        words, gaps = self.features(given.tokens.words), given.tokens.gaps
+        sentences, stretches = _sentences(given, self.sentence_scores(words, gaps, lengths))
         breaks = np.zeros(len(gaps), np.int64)
         breaks[sentences] = 1 + (gaps[sentences] >= Gap.LINE)
-        analysis = self.analyse(words, np.diff(sentences, append=len(gaps)))
-        units = analysis.units(breaks, lengths)
-        is_unit = units.breaks >= sentence_units
-        edu_edges = np.append(np.flatnonzero(analysis.edu_starts), len(gaps))
-        start, end, label = self.relate(units, is_unit)
-        relations = Spans(edu_edges[start], edu_edges[end], label)
-        shapes = assemble(analysis.tags, analysis.phrases, edu_edges[:-1][is_unit], relations)
-        for document, shape, (start, end) in zip(documents, shapes, pairwise(bounds(lengths)), strict=True):
-            heads = analysis.heads[start:end] - start
+        marked = (
+            None
+            if given.unit_starts is None
+            else np.isin(np.arange(len(gaps)), [*given.unit_starts, *stretches])
+        )
+        found = self.analyse(words, np.diff(stretches, append=len(gaps)), marked)
+
+        edus = np.flatnonzero(found.edu_starts)
+        unit_starts = _either(given.unit_starts, sentences if sentence_units else edus)
+        relations = given.relations
+        if relations is None:
+            start, end, label = self.relate(found.units(breaks, lengths), np.searchsorted(edus, unit_starts))
+            relations = Spans(edus[start], np.append(edus, len(gaps))[end], label)
+        shapes = assemble(
+            _either(given.tags, found.tags), _either(given.phrases, found.phrases), unit_starts, relations
+        )
+        heads, dependencies = _one_root_each(found, sentences)
+        heads, dependencies = _either(given.heads, heads), _either(given.dependencies, dependencies)
+        for draft, shape, (start, end) in zip(drafts, shapes, pairwise(edges), strict=True):
             yield Tree(
                 *shape,
-                words=strings(document.words),
-                offsets=document.offsets,
+                words=strings(draft.tokens.words),
+                offsets=draft.tokens.offsets,
                 sentence_starts=np.flatnonzero(breaks[start:end]).astype(np.int32),
                 paragraph_starts=np.flatnonzero(breaks[start:end] > 1).astype(np.int32),
-                heads=np.where(heads == np.arange(len(heads)), -1, heads).astype(np.int32),
-                dependencies=analysis.dependencies[start:end],
+                heads=np.maximum(heads[start:end] - start, -1).astype(np.int32),
+                dependencies=dependencies[start:end],
             )
 
-    def _analyse(self, words: Words, lengths: np.ndarray, edu_starts: np.ndarray | None, base: int) -> Analysis:
+    def _analyse(
+        self, words: Words, lengths: np.ndarray, edu_starts: np.ndarray | None, base: int
+    ) -> Analysis:
         net, names = self._network("syntax")
         labels, edges = Labels(*names), bounds(lengths)
         places = np.arange(edges[-1])
         syntax = Syntax(net, labels, words, lengths, np.zeros_like(places))
         first, last = best_phrases(*syntax.phrase_factors(), edges).T
-        phrases = strings(labels.phrases)[syntax.phrase_label_scores(first, last).argmax(1)]
+        phrases = _unchained(
+            first, last + 1, syntax.phrase_label_scores(first, last).argmax(1), labels.phrases
+        )
         heads = best_heads(*syntax.arc_factors(), edges)
         dependency_scores = syntax.dependency_label_scores(places, heads)
         dependency_scores[:, labels.dependencies.index("root")] = np.where(heads == places, np.inf, -np.inf)
@@ -154,7 +154,7 @@ class Parser:
             edu_starts[edges[:-1]] = True
         return Analysis(
             strings(labels.tags)[syntax.tag_scores().argmax(1)],
-            Spans(base + first, base + last + 1, phrases),
+            phrases.shifted(base),
             base + heads,
             strings(labels.dependencies)[dependency_scores.argmax(1)],
             edu_starts,
@@ -170,14 +170,44 @@ class Parser:
         return self._networks[name]
 
 
-@compiled
-def _best_of_each(scores: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    best = edges[:-1].copy()
-    for segment in range(len(best)):
-        for i in range(edges[segment], edges[segment + 1]):
-            if scores[i] > scores[best[segment]]:
-                best[segment] = i
-    return best
+def _either(given: Any, found: Any) -> Any:
+    return found if given is None else given
+
+
+def _sentences(given: Draft, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where sentences start, and where stretches do: a long sentence is cut at its likeliest breaks."""
+    sentences = given.sentence_starts
+    if sentences is None:
+        sentences = np.flatnonzero(scores > 0)
+        if given.unit_starts is not None:
+            sentences = np.intersect1d(sentences, given.unit_starts)
+    stretches = []
+    for start, end in pairwise([*sentences.tolist(), len(scores)]):
+        stretches.append(start)
+        while end - start > LONGEST_STRETCH:
+            earliest = start + LONGEST_STRETCH // 4
+            start = earliest + int(scores[earliest : start + LONGEST_STRETCH].argmax())
+            stretches.append(start)
+    return sentences, np.array(stretches)
+
+
+def _one_root_each(found: Analysis, sentences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Heads, with -1 at a root, and dependencies. A sentence's later stretches hang on its first."""
+    heads, dependencies = found.heads.copy(), found.dependencies.copy()
+    roots = np.flatnonzero(heads == np.arange(len(heads)))
+    main = roots[np.searchsorted(roots, sentences)][np.searchsorted(sentences, roots, side="right") - 1]
+    heads[roots], dependencies[roots[main != roots]] = np.where(main == roots, -1, main), "parataxis"
+    return heads, dependencies
+
+
+def _unchained(start: np.ndarray, end: np.ndarray, label: np.ndarray, names: list[str]) -> Spans:
+    """`S+VP` becomes a VP and then an S on the same words."""
+    chains = [name.split("+")[::-1] for name in names]
+    lengths = np.array([len(links) for links in chains])
+    links = ranges(bounds(lengths)[label], lengths[label])
+    return Spans(
+        np.repeat(start, lengths[label]), np.repeat(end, lengths[label]), strings(chain(*chains))[links]
+    )
 
 
 @compiled

@@ -1,10 +1,15 @@
 """Text to tokens, cut as the GUM and English Web treebanks cut them."""
 
-from enum import IntEnum
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Literal
 
 import numpy as np
 import regex
+
+from data_pipeline.draft import Draft, Gap, Tokens
+
+#: What a text may be cut into already: tokens by spaces, and sentences or EDUs by line breaks.
+Cut = Literal["tokens", "sentences", "edus"]
 
 _TITLES = (
     "Mr Mrs Ms Dr Drs Prof Sr Jr St Mt Ft Gov Sen Sens Rep Reps Gen Lt Col Maj Sgt Capt Cmdr Adm Rev Hon "
@@ -25,7 +30,7 @@ _TOKEN = regex.compile(
     | (?:{"|".join(map(regex.escape, _TITLES.split()))}) \.
     | (?:[A-Za-z]\.){{2,}} | [A-HJ-Z]\. | (?:etc|al)\. (?=,|\s[a-z(]) | No\. (?=\s\d)
     | \d++ (?:[.,:/]\d++)++
-    | (?<={_LETTER}|\.) {_CLITIC}
+    | {_CLITIC}
     | (?i:can(?=not\b) | gon(?=na\b) | wan(?=na\b) | got(?=ta\b))
     | (?i:(?:{"|".join(_PREFIXES.split())})-(?=\p{{L}}))?
       (?:(?!{_CLITIC}){_LETTER})++ (?:(?!{_CLITIC})['’&_]{_LETTER}++)*+
@@ -35,29 +40,30 @@ _TOKEN = regex.compile(
     """,
     regex.VERBOSE,
 )
+_BETWEEN_SPACES = regex.compile(r"\S+")
 _LINE_BREAK = regex.compile(r"\r\n|[\n\r\v\x85\u2028]")
 # Python counts these separators as spaces and Unicode does not.
 _SEPARATORS = regex.compile(r"[\x1c-\x1f]")
 
 
-class Gap(IntEnum):
-    """What stands before a token."""
-
-    NONE = 0
-    SPACE = 1
-    LINE = 2
-    BLANK_LINE = 3
-
-
-class Tokens(NamedTuple):
-    words: list[str]
-    offsets: np.ndarray  #: (words, 2): start and end in the text
-    gaps: np.ndarray  #: (words,) Gap
+def draft(text: str, given: Collection[Cut] = ()) -> Draft:
+    """A text's tokens, with the sentences or EDUs that it is cut into."""
+    tokens = tokenize(text, "tokens" in given)
+    if not {"sentences", "edus"} & set(given):
+        return Draft(tokens)
+    starts = np.flatnonzero(tokens.gaps >= Gap.LINE)
+    # Such line breaks say nothing about paragraphs.
+    tokens.gaps[tokens.gaps == Gap.LINE] = Gap.SPACE
+    return Draft(tokens, starts if "sentences" in given else None, starts if "edus" in given else None)
 
 
-def tokenize(text: str) -> Tokens:
+def tokenize(text: str, at_spaces: bool = False) -> Tokens:
     """Every character that is not a space ends up in exactly one token, in order."""
-    spans = [match.span() for match in _TOKEN.finditer(_SEPARATORS.sub(" ", text))]
+    pattern = _BETWEEN_SPACES if at_spaces else _TOKEN
+    return tokens_at(text, [match.span() for match in pattern.finditer(_SEPARATORS.sub(" ", text))])
+
+
+def tokens_at(text: str, spans: Sequence[tuple[int, int]]) -> Tokens:
     offsets = np.array(spans, np.int32).reshape(-1, 2)
     breaks = [match.start() for match in _LINE_BREAK.finditer(text)]
     lines = np.diff(np.searchsorted(breaks, offsets[:, 0]))

@@ -63,7 +63,9 @@ def initial_weight(dim: int) -> Tensor:
 def choose_engine(name: EngineName, leaves: Tensor) -> Engine:
     fusable = leaves.device.type == "cpu" and leaves.dtype == torch.float32
     if name == "fused" and not fusable:
-        raise InputError(f"the fused engine runs float32 on a CPU, not {leaves.dtype} on {leaves.device}; use scatter")
+        raise InputError(
+            f"the fused engine runs float32 on a CPU, not {leaves.dtype} on {leaves.device}; use scatter"
+        )
     if name == "auto":
         name = "fused" if fusable else "scatter"
     return import_module(f"herogeo.engines.{name}").encode

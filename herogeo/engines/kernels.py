@@ -35,7 +35,13 @@ class Scratch(NamedTuple):
 
 @compiled_kernel
 def forward(
-    plan: Schedule, lane: int, weights: np.ndarray, table: np.ndarray, kept: np.ndarray, tape: np.ndarray, scratch: Scratch
+    plan: Schedule,
+    lane: int,
+    weights: np.ndarray,
+    table: np.ndarray,
+    kept: np.ndarray,
+    tape: np.ndarray,
+    scratch: Scratch,
 ) -> None:
     """Fill the lane's rows of `table`. `kept` takes the projections that later blocks read again.
 
@@ -43,16 +49,32 @@ def forward(
     """
     dim = table.shape[1]
     for block in range(plan.lane_blocks[lane], plan.lane_blocks[lane + 1]):
-        weight, first, edges = weights[plan.block_set[block]], plan.block_jobs[block], plan.job_edges[_jobs(plan, block)]
+        weight, first, edges = (
+            weights[plan.block_set[block]],
+            plan.block_jobs[block],
+            plan.job_edges[_jobs(plan, block)],
+        )
         made, columns = _made(plan, block), _columns(plan, block, dim)
         count = _gather(scratch.children, table, plan.projection_row[made])
-        product(scratch.projections[:count, :columns], scratch.children[:count], weight[:dim, :columns], False)
+        product(
+            scratch.projections[:count, :columns], scratch.children[:count], weight[:dim, :columns], False
+        )
         for place, home in enumerate(plan.projection_home[made]):
             if home >= 0:
                 blend(kept[home], scratch.projections[place, :columns], _ONE, False)
         for side in range(2):
             pages, top = (tape[side], edges[0]) if tape.size else (scratch.pages, 0)
-            _run_grus(edges, plan.edge_slot, side, weight[dim:], kept, pages, top, scratch, table[len(plan.leaves) + first :])
+            _run_grus(
+                edges,
+                plan.edge_slot,
+                side,
+                weight[dim:],
+                kept,
+                pages,
+                top,
+                scratch,
+                table[len(plan.leaves) + first :],
+            )
 
 
 @compiled_kernel
@@ -77,11 +99,17 @@ def backward(
     """
     dim = table.shape[1]
     for block in range(plan.lane_blocks[lane + 1] - 1, plan.lane_blocks[lane] - 1, -1):
-        which, first, edges = plan.block_set[block], plan.block_jobs[block], plan.job_edges[_jobs(plan, block)]
+        which, first, edges = (
+            plan.block_set[block],
+            plan.block_jobs[block],
+            plan.job_edges[_jobs(plan, block)],
+        )
         made, columns = _made(plan, block), _columns(plan, block, dim)
         wanted = plan.block_level[block] > 1 or len(d_leaves) > 0  # whether any child takes a gradient
         if not turned[which] and (wanted or plan.set_branches[which]):
-            transpose(transposed[which, :columns], weights[which, : 3 * dim // 2 if columns > 2 * dim else dim])
+            transpose(
+                transposed[which, :columns], weights[which, : 3 * dim // 2 if columns > 2 * dim else dim]
+            )
             turned[which] = True
         for place, home in enumerate(plan.projection_home[made]):
             d_projection = scratch.projections[place, :columns]
@@ -91,7 +119,14 @@ def backward(
                 for i in range(columns):
                     d_projection[i] = 0
         for side in range(2):
-            _unwind_grus(edges, side, transposed[which, :, dim:], tape[side], scratch, d_table[len(plan.leaves) + first :])
+            _unwind_grus(
+                edges,
+                side,
+                transposed[which, :, dim:],
+                tape[side],
+                scratch,
+                d_table[len(plan.leaves) + first :],
+            )
             _collect(edges, plan.edge_slot, side, tape[side], scratch, d_kept, d_weights[which, dim:])
         count = _gather(scratch.children, table, plan.projection_row[made])
         children, d_made = scratch.children[:count], scratch.projections[:count, :columns]
@@ -150,7 +185,9 @@ def _run_grus(
 
 
 @kernel
-def _unwind_grus(edges: np.ndarray, side: int, u: np.ndarray, pages: np.ndarray, scratch: Scratch, d_out: np.ndarray) -> None:
+def _unwind_grus(
+    edges: np.ndarray, side: int, u: np.ndarray, pages: np.ndarray, scratch: Scratch, d_out: np.ndarray
+) -> None:
     """Back through the steps. The scratch pages get each gate's input gradient, and the gated states."""
     half, jobs, d_pages = u.shape[1], len(edges) - 1, scratch.pages
     end, carried = edges[jobs] - edges[0], 0
@@ -162,14 +199,26 @@ def _unwind_grus(edges: np.ndarray, side: int, u: np.ndarray, pages: np.ndarray,
         for job in range(alive):
             blend(d_states[job], d_out[job, side * half :], _share(edges, job), job < carried)
         rows, recorded = slice(end - alive, end), slice(edges[0] + end - alive, edges[0] + end)
-        update, candidate, d_state = pages[UPDATE, recorded].flat, pages[CANDIDATE, recorded].flat, d_states.flat
+        update, candidate, d_state = (
+            pages[UPDATE, recorded].flat,
+            pages[CANDIDATE, recorded].flat,
+            d_states.flat,
+        )
         d_update, d_candidate = d_pages[UPDATE, rows].flat, d_pages[CANDIDATE, rows].flat
         if step:
             reset, before = pages[RESET, recorded].flat, pages[_BEFORE, recorded].flat
-            d_reset, gated, d_gated = d_pages[RESET, rows].flat, d_pages[_BEFORE, rows].flat, scratch.gated.flat
+            d_reset, gated, d_gated = (
+                d_pages[RESET, rows].flat,
+                d_pages[_BEFORE, rows].flat,
+                scratch.gated.flat,
+            )
             for i in range(len(d_state)):
                 z, c, h, d = update[i], candidate[i], before[i], d_state[i]
-                d_update[i], d_candidate[i], d_state[i] = d * (c - h) * z * (_ONE - z), d * z * (_ONE - c * c), d - d * z
+                d_update[i], d_candidate[i], d_state[i] = (
+                    d * (c - h) * z * (_ONE - z),
+                    d * z * (_ONE - c * c),
+                    d - d * z,
+                )
             product(scratch.gated[:alive], d_pages[CANDIDATE, rows], u[_gate(CANDIDATE, side, half)], False)
             for i in range(len(d_state)):
                 r, h, d, d_direct = reset[i], before[i], d_gated[i], d_state[i]
@@ -185,7 +234,13 @@ def _unwind_grus(edges: np.ndarray, side: int, u: np.ndarray, pages: np.ndarray,
 
 @kernel
 def _collect(
-    edges: np.ndarray, edge_slot: np.ndarray, side: int, pages: np.ndarray, scratch: Scratch, d_kept: np.ndarray, d_u: np.ndarray
+    edges: np.ndarray,
+    edge_slot: np.ndarray,
+    side: int,
+    pages: np.ndarray,
+    scratch: Scratch,
+    d_kept: np.ndarray,
+    d_u: np.ndarray,
 ) -> None:
     """Hand the gates' gradients on to U, all steps in one product, and to the projections."""
     half, jobs, d_pages = len(d_u), len(edges) - 1, scratch.pages

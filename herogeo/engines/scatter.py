@@ -44,7 +44,9 @@ def encode(leaves: Tensor, forest: Forest, weights: Tensor) -> NodeVectors:
         cuts = np.append(first + np.unique(job_set[first:end], return_index=True)[1], end)
         families = children.split(np.diff(plan.job_edges[cuts]).tolist())
         parents = [
-            aggregations[job_set[start]](x, ptr=on_device(plan.job_edges[start : stop + 1] - plan.job_edges[start]))
+            aggregations[job_set[start]](
+                x, ptr=on_device(plan.job_edges[start : stop + 1] - plan.job_edges[start])
+            )
             for x, (start, stop) in zip(families, pairwise(cuts), strict=True)
         ]
         levels.append(torch.cat(parents))

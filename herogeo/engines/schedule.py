@@ -37,7 +37,10 @@ class Schedule(NamedTuple):
 def schedule(forest: Forest, leaves: int, sets: int, lanes: int = 1) -> Schedule:
     """Raises ValueError for a malformed forest, so that no kernel ever reads out of bounds."""
     parent, key = (np.ascontiguousarray(array, np.int64) for array in forest)
-    if parent.shape != key.shape or not ((parent == -1) | (parent > np.arange(len(parent))) & (parent < len(parent))).all():
+    if (
+        parent.shape != key.shape
+        or not ((parent == -1) | (parent > np.arange(len(parent))) & (parent < len(parent))).all()
+    ):
         raise ValueError("each node needs a key and a parent that comes after it, or -1")
     arity = np.bincount(parent + 1, minlength=len(parent) + 1)[1:]
     if not ((key >= 0) & (key < np.where(arity, sets, leaves))).all():
@@ -156,7 +159,11 @@ def _plan(
     for job in range(len(jobs)):
         node = jobs[job]
         start, end = first_child[node], first_child[node + 1]
-        if not job or group[job] != group[job - 1] or edges + end - start > job_edges[block_jobs[blocks - 1]] + _BLOCK_EDGES:
+        if (
+            not job
+            or group[job] != group[job - 1]
+            or edges + end - start > job_edges[block_jobs[blocks - 1]] + _BLOCK_EDGES
+        ):
             block_jobs[blocks], block_projections[blocks] = job, projections
             blocks += 1
             if job and lane[node] != lane[jobs[job - 1]]:

@@ -114,13 +114,23 @@ def test_the_reference_is_the_papers_equations():
         return (h + (1 - z) * h + z * np.tanh(-1.1 * second + 0.9 * h * r)) / 2
 
     children = list(torch.tensor([[1.0, 0.0], [-2.0, 0.0]], dtype=torch.float64))
-    assert reference.aggregate(children, weight).tolist() == pytest.approx([mean_state(1, -2), mean_state(-2, 1)])
+    assert reference.aggregate(children, weight).tolist() == pytest.approx(
+        [mean_state(1, -2), mean_state(-2, 1)]
+    )
 
 
 @pytest.mark.parametrize("engine", [scatter, fused])
 @pytest.mark.parametrize(
     ("parent", "key"),
-    [([0], [0]), ([1, 0], [0, 0]), ([5, -1], [0, 0]), ([-2], [0]), ([1, -1], [7, 0]), ([1, -1], [0, 3]), ([-1], [-1])],
+    [
+        ([0], [0]),
+        ([1, 0], [0, 0]),
+        ([5, -1], [0, 0]),
+        ([-2], [0]),
+        ([1, -1], [7, 0]),
+        ([1, -1], [0, 3]),
+        ([-1], [-1]),
+    ],
 )
 def test_a_malformed_forest_is_refused(engine, parent, key):
     with pytest.raises(ValueError, match="node"):

@@ -8,7 +8,9 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
-from data_pipeline.arrays import bounds, ranges
+from data_pipeline.arrays import bounds
+from data_pipeline.parser.charts import span_probabilities
+from data_pipeline.parser.discourse import Charts
 from data_pipeline.parser.networks import Discourse, Units
 from data_pipeline.parser.parser import Parser
 from data_pipeline.parser.training import scores, treebanks
@@ -49,15 +51,20 @@ def train_discourse(folder: Path, out: Path, epochs: int) -> None:
 
 
 def _loss(relations: int, net: TrainableLayers, batch: list[Example]) -> torch.Tensor:
-    """For each gold node, the cross-entropy of its cut among all its span's cuts, and of its relation."""
+    """The relations' cross-entropy, and a term with the gradient of the gold trees' negative log-likelihood."""
     documents, trees = zip(*batch, strict=True)
     units = Units(*map(np.concatenate, zip(*documents, strict=True)))
-    shifted = [tree + np.array([base, base, base, 0]) for tree, base in zip(trees, bounds(units.lengths), strict=False)]
+    shifted = [
+        tree + np.array([base, base, base, 0])
+        for tree, base in zip(trees, bounds(units.lengths), strict=False)
+    ]
     start, cut, end, relation = np.concatenate(shifted).T
-    discourse, choices = Discourse(net, relations, units), end - start - 1
-    node, candidates = np.repeat(np.arange(len(start)), choices), ranges(start + 1, choices)
-    logits = torch.full((len(start), choices.max()), -torch.inf)
-    logits[node, candidates - start[node] - 1] = discourse.cut_scores(start[node], candidates, end[node])
-    return cross_entropy(logits, torch.from_numpy(cut - start - 1)) + cross_entropy(
+    discourse, count = Discourse(net, relations, units), len(units.words)
+    spans = Charts(np.arange(count), np.arange(count) + 1, units.lengths).spans()
+    logits = discourse.span_scores(*spans)
+    gold = np.isin(spans[0] * count + spans[1], start * count + end)
+    surplus = torch.from_numpy(span_probabilities(logits.detach().numpy(), units.lengths) - gold)
+    naming = cross_entropy(
         discourse.relation_scores(start, cut, end), torch.from_numpy(relation), label_smoothing=0.05
     )
+    return naming + logits @ surplus / len(start)

@@ -19,7 +19,9 @@ def distil_pieces(out: Path) -> None:
     names = ["[UNK]"] + [
         name
         for name in teachers[0]
-        if name in teachers[1] and not (name[0] == "[" and len(name) > 1) and not "\u0250" <= name[-1] < "\u2010"
+        if name in teachers[1]
+        and not (name[0] == "[" and len(name) > 1)
+        and not "\u0250" <= name[-1] < "\u2010"
     ]
     joined = np.concatenate([_normalised(np.stack([table[name] for name in names])) for table in teachers], 1)
     variance, directions = np.linalg.eigh(np.cov(joined.T))

@@ -47,6 +47,9 @@ class TrainableLayers(nn.Module):
     def join(self, parts: Sequence[Rows]) -> Tensor:
         return torch.cat(list(parts), dim=1)
 
+    def dots(self, left: Rows, right: Rows, i: np.ndarray, j: np.ndarray) -> Tensor:
+        return (left @ right.T)[i, j]
+
     def export(self) -> dict[str, np.ndarray]:
         """The weights in half precision, under the names that `CompiledLayers` reads."""
         weights = {}

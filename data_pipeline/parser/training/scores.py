@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from data_pipeline.arrays import bounds
+from data_pipeline.draft import Gap, Tokens
 from data_pipeline.parser.networks import Units
 from data_pipeline.parser.parser import Analysis, Parser
-from data_pipeline.parser.tokens import Gap, tokenize
+from data_pipeline.parser.tokens import tokenize
 from data_pipeline.parser.training import treebanks
 from data_pipeline.parser.training.treebanks import Annotated, Sentence
 
@@ -37,17 +38,22 @@ def segmentation_scores(parser: Parser, gum: list[Annotated]) -> dict[str, float
     for document in gum:
         if document.name.split("_")[1] in _SPOKEN_GENRES:
             continue
-        text, spans = "", []
-        for sentence in document.sentences:
-            for word, gap in zip(sentence.words, sentence.gaps, strict=True):
-                text += ("", " ", "\n", "\n\n")[gap] + word
-                spans.append((len(text) - len(word), len(text)))
-        tokens = tokenize(text)
-        starts = parser.sentence_starts(parser.features(tokens.words), tokens.gaps, np.array([len(tokens.words)]))
+        written = Tokens.spaced(_layer([document], "words").tolist(), _layer([document], "gaps"))
+        tokens = tokenize(written.text())
+        scores = parser.sentence_scores(
+            parser.features(tokens.words), tokens.gaps, np.array([len(tokens.words)])
+        )
+        starts = np.flatnonzero(scores > 0)
         edges = bounds(np.array([len(sentence.words) for sentence in document.sentences]))
-        for into, offsets, cuts in ((gold, np.array(spans), edges), (found, tokens.offsets, np.append(starts, len(tokens.words)))):
+        for into, offsets, cuts in (
+            (gold, written.offsets, edges),
+            (found, tokens.offsets, np.append(starts, len(tokens.words))),
+        ):
             into["tokens"] += [(document.name, *span) for span in offsets.tolist()]
-            into["sentences"] += [(document.name, *span) for span in zip(offsets[cuts[:-1], 0], offsets[cuts[1:] - 1, 1], strict=True)]
+            into["sentences"] += [
+                (document.name, *span)
+                for span in zip(offsets[cuts[:-1], 0], offsets[cuts[1:] - 1, 1], strict=True)
+            ]
     return {f"GUM {name} F1": _f1(gold[name], found[name]) for name in gold}
 
 
@@ -66,7 +72,9 @@ def syntax_scores(
     return {
         "GUM tags": 100 * float(np.mean(on_gum.tags == _layer(gum, "tags"))),
         "GUM EDUs F1": _f1(np.flatnonzero(edu_starts), np.flatnonzero(on_gum.edu_starts)),
-        "GUM EDUs within sentences F1": _f1(np.flatnonzero(edu_starts & inner), np.flatnonzero(on_gum.edu_starts & inner)),
+        "GUM EDUs within sentences F1": _f1(
+            np.flatnonzero(edu_starts & inner), np.flatnonzero(on_gum.edu_starts & inner)
+        ),
         "MASC brackets F1": _bracket_f1(parser, masc),
         "EWT UAS": 100 * float(np.mean(right_head)),
         "EWT LAS": 100 * float(np.mean(right_head & right_label)),
@@ -83,7 +91,7 @@ def gold_units(parser: Parser, documents: list[Annotated]) -> Units:
 
 
 def discourse_scores(parser: Parser, gum: list[Annotated], units: Units) -> dict[str, float]:
-    found = parser.relate(units, np.ones(len(units.words), bool))
+    found = parser.relate(units, np.arange(len(units.words)))
     return _parseval("RST", gum, zip(*found, strict=True))
 
 
@@ -91,7 +99,11 @@ def _right_branching_scores(gum: list[Annotated], training: list[Annotated]) -> 
     """The baseline: each EDU hangs on the one before, under the commonest relation."""
     ((label, _),) = Counter(chain.from_iterable(d.relations.values() for d in training)).most_common(1)
     edges = bounds(np.array([len(document.relations) + 1 for document in gum]))
-    found = [(start, end, label) for first, end in zip(edges, edges[1:], strict=False) for start in range(first, end - 1)]
+    found = [
+        (start, end, label)
+        for first, end in zip(edges, edges[1:], strict=False)
+        for start in range(first, end - 1)
+    ]
     return _parseval("right-branching", gum, found)
 
 
@@ -102,7 +114,9 @@ def _parseval(name: str, gum: list[Annotated], found: Iterable[tuple[int, int, s
         gold += [(base + start, base + end, label) for (start, _, end), label in document.relations.items()]
         base += len(document.relations) + 1
     return {
-        f"{name} {view}": _f1(*([(start, end, label[part]) for start, end, label in nodes] for nodes in (gold, found)))
+        f"{name} {view}": _f1(
+            *([(start, end, label[part]) for start, end, label in nodes] for nodes in (gold, found))
+        )
         for view, part in (("span", slice(0)), ("nuclearity", slice(2)), ("relation", slice(3, None)))
     }
 

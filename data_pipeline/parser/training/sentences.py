@@ -1,6 +1,7 @@
 """Training the sentence splitter."""
 
 import random
+from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -9,25 +10,29 @@ import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from data_pipeline.draft import Gap
 from data_pipeline.parser.networks import sentence_scores
 from data_pipeline.parser.parser import Parser
-from data_pipeline.parser.tokens import Gap
 from data_pipeline.parser.training import scores, treebanks
 from data_pipeline.parser.training.layers import TrainableLayers
 from data_pipeline.parser.training.loop import fit
-from data_pipeline.parser.training.treebanks import Annotated
+from data_pipeline.parser.training.treebanks import Annotated, Sentence
 
 _WINDOW, _WINDOWS = 100, 20
+_GLUED_LEFT, _GLUED_RIGHT = (",", ".", ":", "''", "HYPH"), ("``", "HYPH", "$")
+_ARTICLES = ("a", "an", "the")
 #: A word, the gap before it, and whether it starts a sentence.
 Step = tuple[str, int, bool]
 
 
 def train_sentences(folder: Path, out: Path, epochs: int) -> None:
     documents = treebanks.gum(folder, "train") + treebanks.ewt(folder, "train")
+    news = [_whole_sentences(document) for document in treebanks.news("train")]
     dev = treebanks.gum(folder, "dev")
 
     def batches(generator: random.Random) -> list[list[Step]]:
-        shuffled = generator.sample(documents, len(documents))
+        shuffled = documents + generator.sample(news, len(news) // 5)
+        generator.shuffle(shuffled)
         text = [step for document in shuffled for step in _laid_out(document, generator)]
         starts = list(range(0, len(text) - _WINDOW, _WINDOW))
         generator.shuffle(starts)
@@ -46,13 +51,56 @@ def train_sentences(folder: Path, out: Path, epochs: int) -> None:
     )
 
 
+def _whole_sentences(document: Annotated) -> Annotated:
+    """An automatic parse's units that are clearly one sentence, spaced anew, two or three to a paragraph."""
+    kept = []
+    for sentence in document.sentences:
+        words, tags = sentence.words, sentence.tags
+        if (
+            words[0][0].isupper()
+            and words[-1] in ".?!"
+            and not any(word.endswith(".") for word in words[:-1])
+        ):
+            glued = [
+                tag in _GLUED_LEFT or word[0] == "'" or before in _GLUED_RIGHT
+                for before, tag, word in zip(tags, tags[1:], words[1:], strict=False)
+            ]
+            first = Gap.BLANK_LINE if len(kept) % 5 in (0, 2) else Gap.SPACE
+            plain = ['"' if tag in ("``", "''") else word for word, tag in zip(words, tags, strict=True)]
+            kept.append(Sentence(plain, [first, *(Gap.NONE if close else Gap.SPACE for close in glued)]))
+    return Annotated(document.name, kept)
+
+
+def _with_headlines(sentences: list[Sentence], generator: random.Random) -> Iterator[Sentence]:
+    """Treebanks have few headlines, so some short sentences are rewritten as one and put above a paragraph."""
+    short = [
+        sentence for sentence in sentences if 3 <= len(sentence.words) <= 18 and sentence.words[-1] == "."
+    ]
+    for sentence in sentences:
+        if short and sentence.gaps[0] == Gap.BLANK_LINE and generator.random() < 0.15:
+            source = generator.choice(short)
+            restyle = generator.choice([str, str.upper, *[lambda word: word[0].upper() + word[1:]] * 3])
+            kept = [
+                (restyle(word), gap)
+                for word, gap in zip(source.words[:-1], source.gaps, strict=False)
+                if word.lower() not in _ARTICLES
+            ]
+            if kept:
+                yield Sentence([word for word, _ in kept], [Gap.BLANK_LINE, *(gap for _, gap in kept[1:])])
+        yield sentence
+
+
 def _laid_out(document: Annotated, generator: random.Random) -> list[Step]:
     """A document as it may arrive: with paragraphs on single lines, run together, or wrapped at a margin."""
-    paragraph_gap = generator.choices([Gap.BLANK_LINE, Gap.LINE, Gap.SPACE], [5, 4, 1])[0]
-    margin = generator.randrange(60, 100) if paragraph_gap == Gap.BLANK_LINE and generator.random() < 0.25 else None
+    paragraph_gap = generator.choices([Gap.BLANK_LINE, Gap.LINE, Gap.SPACE], [10, 9, 1])[0]
+    margin = (
+        generator.randrange(60, 100)
+        if paragraph_gap == Gap.BLANK_LINE and generator.random() < 0.25
+        else None
+    )
     steps: list[Step] = []
     column = 0
-    for sentence in document.sentences:
+    for sentence in _with_headlines(document.sentences, generator):
         for place, (word, gap) in enumerate(zip(sentence.words, sentence.gaps, strict=True)):
             if gap == Gap.BLANK_LINE and steps:
                 gap = paragraph_gap
@@ -67,5 +115,7 @@ def _laid_out(document: Annotated, generator: random.Random) -> list[Step]:
 
 def _loss(parser: Parser, net: TrainableLayers, batch: list[Step]) -> torch.Tensor:
     words, gaps, starts = zip(*batch, strict=True)
-    logits = sentence_scores(net, parser.features(words), np.array(gaps), np.full(len(batch) // _WINDOW, _WINDOW))
+    logits = sentence_scores(
+        net, parser.features(words), np.array(gaps), np.full(len(batch) // _WINDOW, _WINDOW)
+    )
     return 10 * binary_cross_entropy_with_logits(logits, torch.tensor(starts).float())

@@ -26,7 +26,9 @@ _IGNORED = -100
 
 
 def train_syntax(folder: Path, out: Path, epochs: int) -> None:
-    gum, ewt, masc = (_sentences(read(folder, "train")) for read in (treebanks.gum, treebanks.ewt, treebanks.masc))
+    gum, ewt, masc = (
+        _sentences(read(folder, "train")) for read in (treebanks.gum, treebanks.ewt, treebanks.masc)
+    )
     masc = [replace(sentence, tags=[]) for sentence in masc]  # its tags follow older guidelines
     news = [s for s in _sentences(treebanks.news("train")) if len(s.words) <= 60]
     dev = [read(folder, "dev") for read in (treebanks.gum, treebanks.ewt, treebanks.masc)]
@@ -96,7 +98,9 @@ def _loss(parser: Parser, labels: Labels, net: TrainableLayers, batch: list[Sent
 
     def choice(logits: torch.Tensor, gold: Iterable[str], known: list[str]) -> torch.Tensor:
         ids = {label: number for number, label in enumerate(known)}
-        return cross_entropy(logits, torch.tensor([ids.get(label, _IGNORED) for label in gold]), reduction="sum")
+        return cross_entropy(
+            logits, torch.tensor([ids.get(label, _IGNORED) for label in gold]), reduction="sum"
+        )
 
     total = torch.zeros(())
     has, tags = layer("tags")

@@ -3,21 +3,22 @@
 import json
 import re
 import tarfile
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 
-import conllu
+import numpy as np
 
 from data_pipeline.datasets import read_dataset
+from data_pipeline.draft import Draft, Spans, Tokens
 from data_pipeline.errors import InputError
-from data_pipeline.formats.brackets import read_brackets
-from data_pipeline.parser.tokens import Gap
-from data_pipeline.tree import NodeType, Tree
+from data_pipeline.formats.brackets import read_treebank
+from data_pipeline.formats.conllu import read_conllu
+from data_pipeline.formats.dis import read_dis
+from data_pipeline.tree import NodeType
 
 #: Where each phrase starts and ends, with its chain of labels.
 Phrases = dict[tuple[int, int], str]
-_DIS_NODE = re.compile(r"\( (Nucleus|Satellite) \((?:span|leaf) (\d+) ?(\d*)\) \(rel2par ([\w-]+)\)")
 
 
 @dataclass(frozen=True)
@@ -44,51 +45,52 @@ class Annotated:
 
 def gum(folder: Path, split: str) -> list[Annotated]:
     files = _unpack(folder / "gum.tar.gz")
-    listed = re.findall(r"\* (\w+)", files["gum/splits.md"].split(f"## {split}\n")[1].split("##")[0])
     documents = []
-    for name in listed:
-        if f"gum/dep/{name}.conllu" in files:
-            (document,) = _read_conllu(files[f"gum/dep/{name}.conllu"])
-            trees = read_brackets(files[f"gum/const/{name}.ptb"])
-            sentences = [
-                replace(sentence, phrases=_phrases(tree))
-                for sentence, tree in zip(document.sentences, trees, strict=True)
-            ]
-            documents.append(Annotated(name, sentences, _read_dis(files[f"gum/rst/lisp_binary/{name}.dis"])))
+    for name in re.findall(r"\* (\w+)", files["gum/splits.md"].split(f"## {split}\n")[1].split("##")[0]):
+        if f"gum/dep/{name}.conllu" in files:  # the list also names documents whose text is not distributed
+            ((_, draft),), constituents = (
+                read_conllu(files[f"gum/dep/{name}.conllu"]),
+                read_treebank(files[f"gum/const/{name}.ptb"]),
+            )
+            assert isinstance(draft, Draft) and constituents
+            relations = _relations(read_dis(files[f"gum/rst/lisp_binary/{name}.dis"], at_spaces=True))
+            documents.append(
+                Annotated(name, _sentences(replace(draft, phrases=constituents.phrases)), relations)
+            )
     return documents
 
 
 def ewt(folder: Path, split: str) -> list[Annotated]:
-    return _read_conllu(_unpack(folder / "ewt.tar.gz")[f"ewt/en_ewt-ud-{split}.conllu"])
+    documents = read_conllu(_unpack(folder / "ewt.tar.gz")[f"ewt/en_ewt-ud-{split}.conllu"])
+    return [Annotated(str(name), _sentences(draft)) for name, draft in documents if isinstance(draft, Draft)]
 
 
 def masc(folder: Path, split: str) -> list[Annotated]:
     files = _unpack(folder / "masc.tar.gz")
-    documents = []
-    for name in json.loads(files["masc/splits.json"])[split]:
-        text = files[f"masc/trees/{name}.mrg"].replace("(NP-SBJ *PRO*-1)", "")  # a trace that lacks its tag
-        text = text.replace(" -LSB-)", " [)").replace(" -RSB-)", " ])")
-        trees = read_brackets(text, ignored_tags=("-NONE-", "CODE", "SU"))
-        documents.append(Annotated(name, [Sentence(list(t.words), tags=list(t.tags()), phrases=_phrases(t)) for t in trees]))
-    return documents
+    drafts = {
+        name: read_treebank(files[f"masc/trees/{name}.mrg"])
+        for name in json.loads(files["masc/splits.json"])[split]
+    }
+    return [Annotated(name, _sentences(draft)) for name, draft in drafts.items() if draft]
 
 
 def news(split: str) -> list[Annotated]:
     """The automatic parses of ReCOVery that the HERO authors released. Class labels are not read."""
-    documents = []
     source = read_dataset("recovery-trees")
-    for row, tree in zip(source.rows.to_dict("records"), source.trees or [], strict=True):
-        if row["split"] == split and tree is not None:
-            starts, tags = tree.sentence_starts.tolist(), tree.tags()
-            phrases: list[Phrases] = [{} for _ in starts]
-            for (start, end), label in _phrases(tree).items():
-                sentence = int(tree.sentence_starts.searchsorted(start, side="right")) - 1
-                phrases[sentence][start - starts[sentence], end - starts[sentence]] = label
-            sentences = [
-                Sentence(list(tree.words[start:end]), tags=list(tags[start:end]), phrases=own, automatic=True)
-                for (start, end), own in zip(tree.sentences(), phrases, strict=True)
-            ]
-            documents.append(Annotated(row["id"], sentences))
+    source, documents = source.where(source.rows["split"] == split), []
+    for name, tree in zip(source.rows["id"], filter(None, source.trees or []), strict=True):
+        is_phrase = tree.node_type == NodeType.PHRASE
+        start, end = tree.word_spans()[is_phrase].T
+        tokens = Tokens(list(tree.words), tree.offsets, np.ones(len(tree.words), int))
+        draft = Draft(
+            tokens,
+            tree.sentence_starts,
+            tags=tree.tags(),
+            phrases=Spans(start, end, tree.node_label[is_phrase]),
+        )
+        documents.append(
+            Annotated(name, [replace(sentence, automatic=True) for sentence in _sentences(draft)])
+        )
     return documents
 
 
@@ -99,64 +101,42 @@ def _unpack(archive: Path) -> dict[str, str]:
         return {member.name: file.read().decode() for member in tar if (file := tar.extractfile(member))}
 
 
-def _phrases(tree: Tree) -> Phrases:
-    """Phrases without function tags, indices or the treebank's top node."""
-    phrases: Phrases = {}
-    is_phrase = tree.node_type == NodeType.PHRASE
-    for label, (start, end) in zip(tree.node_label[is_phrase], tree.word_spans()[is_phrase].tolist(), strict=True):
-        label = re.split(r"[-=|]", label)[0]
-        if label not in ("", "ROOT"):
-            phrases[start, end] = f"{label}+{phrases[start, end]}" if (start, end) in phrases else label
-    return phrases
-
-
-def _read_conllu(text: str) -> list[Annotated]:
-    documents: list[Annotated] = []
-    for tokens in conllu.parse(text):
-        if "newdoc id" in tokens.metadata:
-            documents.append(Annotated(tokens.metadata["newdoc id"], []))
-        words = [token for token in tokens if isinstance(token["id"], int)]
-        edu_starts = ["Discourse" in (word["misc"] or {}) for word in words]
-        starts_paragraph = any(key.startswith("newpar") for key in tokens.metadata)
-        sentence = Sentence(
-            words=[word["form"] for word in words],
-            gaps=[Gap.BLANK_LINE if starts_paragraph else Gap.SPACE, *_gaps_after(tokens)][:-1],
-            tags=[word["xpos"] or "NFP" for word in words],
-            heads=[(word["head"] or word["id"]) - 1 for word in words],
-            dependencies=[word["deprel"] for word in words],
-            edu_starts=edu_starts if any(edu_starts) else [],
+def _sentences(draft: Draft) -> list[Sentence]:
+    assert draft.sentence_starts is not None
+    places = np.arange(len(draft.tokens.words))
+    edges = [*draft.sentence_starts.tolist(), len(places)]
+    first = np.repeat(edges[:-1], np.diff(edges))
+    layers = {
+        "gaps": draft.tokens.gaps,
+        "tags": draft.tags,
+        "heads": None if draft.heads is None else np.where(draft.heads < 0, places, draft.heads) - first,
+        "dependencies": draft.dependencies,
+        "edu_starts": None if draft.unit_starts is None else np.isin(places, draft.unit_starts),
+    }
+    phrases: dict[int, Phrases] = {start: {} for start in edges}
+    for start, end, label in zip(*(array.tolist() for array in draft.phrases or ()), strict=True):
+        base = int(first[start])
+        own, span = phrases[base], (start - base, end - base)
+        own[span] = f"{label}+{own[span]}" if span in own else label
+    return [
+        Sentence(
+            draft.tokens.words[start:end],
+            phrases=phrases[start],
+            **{name: values[start:end].tolist() for name, values in layers.items() if values is not None},
         )
-        documents[-1].sentences.append(sentence)
-    return documents
+        for start, end in pairwise(edges)
+    ]
 
 
-def _gaps_after(tokens: conllu.TokenList) -> Iterator[int]:
-    """The words of one written token, such as `do` and `n't`, have no gap between them."""
-    last_part, spaced = 0, True
-    for token in tokens:
-        own_space = (token["misc"] or {}).get("SpaceAfter") != "No"
-        match token["id"]:
-            case (_, "-", last):
-                last_part, spaced = last, own_space
-            case int(number):
-                yield int(own_space if number > last_part else spaced and number == last_part)
-
-
-def _read_dis(text: str) -> dict[tuple[int, int, int], str]:
-    """A binary RST tree, with each relation's nuclearity and coarse class: `NS-elaboration`."""
-    relations = {}
-    waiting: dict[int, list[tuple[int, str, str]]] = {}  # left children, by where their sibling starts
-    ends = [int(text.split(")")[0].split()[-1])]
-    for role, first, last, relation in _DIS_NODE.findall(text):
-        start, end = int(first) - 1, int(last or first)
-        while ends[-1] <= start:
-            ends.pop()
-        if end < ends[-1]:
-            waiting.setdefault(end, []).append((start, role, relation))
-        else:
-            left_start, left_role, left_relation = waiting[start].pop()
-            name = relation if left_relation == "span" else left_relation
-            coarse = name if name == "same-unit" else name.split("-")[0]
-            relations[left_start, start, end] = f"{left_role[0]}{role[0]}-{coarse}"
-        ends.append(end)
+def _relations(draft: Draft) -> dict[tuple[int, int, int], str]:
+    """A binary tree's nodes, each with its nuclearity and coarse class: `NS-elaboration`."""
+    assert draft.relations is not None and draft.unit_starts is not None
+    relations, reached = {}, {}
+    starts, ends = (np.searchsorted(draft.unit_starts, words).tolist() for words in draft.relations[:2])
+    for start, end, label in zip(starts, ends, draft.relations.label, strict=True):
+        # Lower nodes come first, so the left half is the last node that started here.
+        relations[start, reached.get(start, start + 1), end] = (
+            label if "same-unit" in label else "-".join(label.split("-")[:2])
+        )
+        reached[start] = end
     return relations

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from data_pipeline.errors import InputError
+
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
@@ -14,3 +16,10 @@ def replacing(target: Path) -> Iterator[Path]:
     with TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as staging:
         yield Path(staging, target.name)
         Path(staging, target.name).replace(target)
+
+
+def check_unused(folder: Path) -> None:
+    if folder.is_file() or any(folder.glob("*")):
+        raise InputError(
+            f"{folder} exists already, and is never overwritten. Choose another --out, or delete it."
+        )
