@@ -7,16 +7,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 if __name__ == "__main__":
-    checkout = Path(__file__).resolve().parent
-    if Path(sys.prefix) != checkout / ".venv" and not all(
-        map(find_spec, ("clevercsv", "numba", "torch_geometric", "typer"))
-    ):
-        subprocess.run(
-            ["make", "-s", "-C", checkout, "install", f"PYTHON={sys.executable}"],
-            stdout=sys.stderr,
-            check=True,
-        )
-        os.execv(checkout / ".venv/bin/python", [checkout / ".venv/bin/python", *sys.argv])
+    venv = Path(__file__).resolve().parent / ".venv"
+    installed = all(map(find_spec, ("clevercsv", "numba", "torch_geometric", "typer")))
+    if not installed and Path(sys.prefix) != venv:
+        install = ["make", "-s", "-C", str(venv.parent), "install", f"PYTHON={sys.executable}"]
+        subprocess.run(install, stdout=sys.stderr, check=True)
+        os.execv(venv / "bin/python", [str(venv / "bin/python"), *sys.argv])
 
     from herogeo.cli import main
 

@@ -110,8 +110,10 @@ def by_level(forest, cells, vectors):
             if height:
                 x = torch.cat(inbox.pop(height)).index_select(0, gather.flatten()).view(2, -1, DIM)
                 parts = x.split([sum(sizes) for _, sizes, _ in jobs], 1)
-                out = torch.cat([cells[k].packed(p, s, n) for p, (k, s, n) in zip(parts, jobs)])
-            for level, share in zip(shares, out.index_select(0, picks).split(list(shares.values()))):
+                out = torch.cat([cells[k].packed(p, s, n) for p, (k, s, n) in zip(parts, jobs, strict=True)])
+            for level, share in zip(
+                shares, out.index_select(0, picks).split(list(shares.values())), strict=True
+            ):
                 inbox[level].append(share)
         return torch.cat(inbox[top])[roots]
 
@@ -127,7 +129,7 @@ def by_dgl(forest, cells, vectors):
     order = dgl.topological_nodes_generator(graph)[1:]
     graph = graph.to(vectors.device)
     order = [nodes.to(vectors.device) for nodes in order]
-    words = torch.tensor([0 if c else k for k, c in zip(forest.key, forest.children)])
+    words = torch.tensor([0 if c else k for k, c in zip(forest.key, forest.children, strict=True)])
 
     def run():
         with graph.local_scope():

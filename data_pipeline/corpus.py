@@ -123,7 +123,7 @@ def _table(rows: pd.DataFrame, trees: list[Tree | None]) -> pa.Table:
     table = pa.Table.from_pandas(rows, preserve_index=False).replace_schema_metadata()
     for name, kind in TREE_COLUMNS.items():
         arrays = [getattr(tree, name) for tree in trees if tree]
-        flat = np.concatenate(arrays).ravel() if arrays else []
+        flat = np.concatenate(arrays).ravel() if arrays else np.zeros(0, object)
         values = (
             pa.FixedSizeListArray.from_arrays(pa.array(flat, pa.int32()), 2)
             if name == "offsets"

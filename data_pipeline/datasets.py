@@ -1,4 +1,4 @@
-"""Data sets known by name: read from the folder `HEROGEO_DATA`, or downloaded from the publisher and checked."""
+"""Data sets known by name: read from the folder `HEROGEO_DATA`, or downloaded and checked."""
 
 import hashlib
 import json

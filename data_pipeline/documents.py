@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -53,12 +53,12 @@ class Documents:
 
     def where(self, kept: pd.Series | np.ndarray) -> Self:
         places = np.flatnonzero(kept)
-        lists = {
-            name: [values[place] for place in places]
-            for name in ("trees", "sources")
-            if (values := getattr(self, name))
-        }
-        return replace(self, rows=self.rows.iloc[places].reset_index(drop=True), **lists)
+
+        def pick(values: list[Any] | None) -> list[Any] | None:
+            return None if values is None else [values[place] for place in places]
+
+        rows = self.rows.iloc[places].reset_index(drop=True)
+        return replace(self, rows=rows, trees=pick(self.trees), sources=pick(self.sources))
 
 
 def some(names: Iterable[str], most: int = 50) -> str:

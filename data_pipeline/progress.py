@@ -25,7 +25,8 @@ class _Notices(logging.Handler):
         prefix = {logging.WARNING: "note: ", logging.ERROR: "error: "}.get(record.levelno, "")
         # A user's id or text must not steer the terminal.
         _console.print(
-            prefix + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in record.getMessage())
+            prefix
+            + "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in record.getMessage())
         )
 
 

@@ -5,7 +5,10 @@ Every row is summed in the same order whatever stands beside it, so results neve
 """
 
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import numba
 import numpy as np
@@ -14,13 +17,18 @@ from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy"}
+_DIGEST = crc32(Path(__file__).read_bytes())
 
-#: Compiles a function that Python calls, and keeps the machine code on disk.
-compiled: Callable[[Callable[..., Any]], Any] = numba.njit(cache=True, nogil=True, **_OPTIONS)
-#: The same for one that allocates nothing, so that its slices need no reference counts.
-compiled_kernel: Callable[[Callable[..., Any]], Any] = numba.njit(
-    cache=True, nogil=True, _nrt=False, **_OPTIONS
-)
+
+def compiled(function: Callable[..., Any], signature: Any = None, **options: Any) -> Any:
+    """Compile a function that Python calls, and keep the machine code on disk."""
+    # numba watches only a function's own file, but code from this one is built into it too.
+    function.__qualname__ += f"_{_DIGEST:x}"
+    return numba.njit(signature, cache=True, nogil=True, **{**_OPTIONS, **options})(function)
+
+
+#: The same for a function that allocates nothing, so that its slices need no reference counts.
+compiled_kernel = partial(compiled, _nrt=False)
 #: Marks a helper of compiled code. It allocates nothing either.
 kernel: Callable[[Callable[..., Any]], Any] = register_jitable(_nrt=False, **_OPTIONS)
 
@@ -114,7 +122,7 @@ def _product(out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool) ->
     left = 0
     while left < width:
         vectors = -((left - width) // LANES)
-        # Four vectors go as two and two: a last, pulled-back vector must share a tile with the one it overlaps.
+        # Four vectors go as two and two: a pulled-back last one must share a tile with the one it overlaps.
         step = 1 if width < LANES else 2 * LANES if vectors in (1, 2, 4) else _WIDE
         for top in range(0, height, TILE_ROWS):
             if step == _WIDE:
@@ -127,9 +135,7 @@ def _product(out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool) ->
 
 
 #: `out = a @ b`, or `out += a @ b`, in float32. The rows of `out` and `b` must be contiguous.
-product: Any = numba.njit(
-    numba.void(_Matrix, _Matrix, _Matrix, numba.boolean), cache=True, nogil=True, _nrt=False, **_OPTIONS
-)(_product)
+product = compiled_kernel(_product, numba.void(_Matrix, _Matrix, _Matrix, numba.boolean))
 
 
 @kernel

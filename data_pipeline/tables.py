@@ -157,7 +157,7 @@ def _read_delimited(text: str, path: Path, text_column: str) -> pd.DataFrame:
     for line, fields in body:
         if len(fields) < len(header) or "".join(fields[len(header) :]):
             raise InputError(
-                f"{path}, line {line}: {len(fields)} fields, but the header has {len(header)} ({', '.join(header)[:200]}). "
+                f"{path}, line {line}: {len(fields)} fields, but the header has {len(header)}. "
                 f"Put a text that holds {delimiter!r} or a line break in double quotes."
             )
     return pd.DataFrame([fields[: len(header)] for _, fields in body], columns=header, dtype=object)

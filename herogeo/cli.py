@@ -54,7 +54,7 @@ Given = Annotated[
     str | None,
     Option(
         metavar="CUTS",
-        help="What the text is cut into already: tokens (by spaces), sentences or edus (a line each), as in tokens,edus.",
+        help="What the text is cut into already: any of tokens (by spaces), sentences, edus (by lines).",
     ),
 ]
 Treebanks = Annotated[Path, Argument(help="The folder with gum.tar.gz, ewt.tar.gz and masc.tar.gz.")]

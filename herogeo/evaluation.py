@@ -26,9 +26,8 @@ def evaluate(model: Model, documents: Documents, split: str | None = None) -> di
     if split != "all":
         parts = rows["split"] if "split" in rows else pd.Series("", rows.index)
         if not (parts == split).any():
-            raise InputError(
-                f"{documents.name} has no {split} part. Choose --split from: {some(['all', *sorted(set(parts) - {''})])}."
-            )
+            choices = some(["all", *sorted(set(parts) - {""})])
+            raise InputError(f"{documents.name} has no {split} part. Choose --split from: {choices}.")
         report_leaks(rows, [split])
         documents = documents.where(parts == split)
     # `FAKE` in a new file is the model's `fake`.

@@ -78,7 +78,7 @@ class TreeDataset(Dataset):
 
 
 def flat_arrays(graph: Data, encoder: HeroEncoder) -> tuple[np.ndarray, ...]:
-    """A graph's or batch's `parent`, `node_type` and `label_id`, checked, with labels numbered as by `encoder`."""
+    """A graph's `parent`, `node_type` and `label_id`, checked, with the encoder's label numbers."""
     node_type, label_id, position = (
         graph[name].numpy(force=True) for name in ("node_type", "label_id", "position")
     )

@@ -33,7 +33,7 @@ _BATCH_NODES = 100_000
 
 @dataclass
 class Model:
-    """Made by `herogeo.train` or `herogeo.load`. A text that cannot be parsed, such as a blank one, gives NaNs."""
+    """Made by `herogeo.train` or `herogeo.load`. A text without a tree, such as a blank one, gives NaNs."""
 
     network: HeroNetwork
     lexicon: Lexicon
@@ -90,29 +90,24 @@ class Model:
     def parsed(self, documents: Documents, show_progress: bool = False) -> Iterator[Documents]:
         """The documents in parts, with trees of the kind that the model was trained on."""
         own, brought = self.parser, documents.parser
-        parsing = Parsing(self.other_parser or own.name, own.units, self.stanza_models)
-        # Files of trees state no units; they get the model's.
-        if not (brought and brought.name in (own.name, parsing.parser) and brought.units in (own.units, "")):
-            if parsing.parser not in get_args(ParserName) or (brought and not self.other_parser):
-                raise InputError(
-                    f"the model was trained on trees from {own}, but {documents.name} "
-                    + (f"has trees from {brought}" if brought else "is raw text")
-                    + ". Give it trees like its own, or have the text parsed anew with "
-                    f"--parser {own.name if own.name in get_args(ParserName) else 'builtin'}."
-                )
-            if brought:
-                documents = Documents(documents.name, documents.rows)
-        elif documents.trees is None:
-            parsing = Parsing(units=own.units)
-        for number, part in enumerate(
-            parse_in_parts(documents, parsing, torch.get_num_threads(), show_progress)
-        ):
+        parser = self.other_parser or own.name
+        # A file of trees states no units, and gets the model's.
+        if brought and brought.name in (own.name, parser) and brought.units in (own.units, ""):
+            parser = "builtin"  # which completes drafts, and leaves finished trees alone
+        elif parser not in get_args(ParserName) or (brought and not self.other_parser):
+            remedy = own.name if own.name in get_args(ParserName) else "builtin"
+            given = f"has trees from {brought}" if brought else "is raw text"
+            raise InputError(
+                f"the model was trained on trees from {own}, but {documents.name} {given}. "
+                f"Give it trees like its own, or have the text parsed with --parser {remedy}."
+            )
+        elif brought:
+            documents = Documents(documents.name, documents.rows)
+        parsing = Parsing(parser, own.units, self.stanza_models)
+        parts = parse_in_parts(documents, parsing, torch.get_num_threads(), show_progress)
+        for number, part in enumerate(parts):
             if not number and part.parser != own:
-                log.warning(
-                    "the model was trained on trees from %s; on these, from %s, it may do worse",
-                    own,
-                    part.parser,
-                )
+                log.warning("the model was trained on trees from %s; it may do worse on %s", own, part.parser)
             yield part
 
     def save(self, folder: str | Path) -> None:

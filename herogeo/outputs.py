@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -45,7 +45,7 @@ def embeddings(model: Model, part: Documents, level: Level) -> pa.Table:
     if level == "document":
         vectors = model.embed_trees(trees)[counts > 0]
     else:
-        nodes = [
+        nodes: list[Any] = [
             np.flatnonzero((tree.node_type == NodeType.EDU) | (level == "node")) if tree else []
             for tree in trees
         ]

@@ -74,7 +74,8 @@ def _parts(documents: Documents, seed: int) -> tuple[Documents, Documents]:
             f"no training document has the class {some(missing)}" if missing else "there are too few to split"
         )
         raise InputError(
-            f"{documents.name}: {problem}. Add documents (equal texts, and a group, count as one), or give a split column."
+            f"{documents.name}: {problem}. "
+            "Add documents (equal texts, and a group, count as one), or give a split column."
         )
     return fitting, validation
 

@@ -42,7 +42,7 @@ def _download_glove(dim: int) -> str:
         return hf_hub_download("stanfordnlp/glove", "glove.6B.zip")
     except Exception as error:  # the hub's client raises those of whichever HTTP library it uses
         raise InputError(
-            f"could not download glove.6B.zip from huggingface.co/stanfordnlp/glove ({type(error).__name__}). "
+            f"could not download GloVe from huggingface.co/stanfordnlp/glove ({type(error).__name__}). "
             "Give a file of vectors with --vectors PATH, or use --vectors builtin."
         ) from error
 
@@ -62,7 +62,7 @@ def _read(lines: Iterable[bytes], source: str, dim: int) -> tuple[Lexicon, np.nd
         try:
             vector = np.array(fields[1:][-dim:], np.float32)
         except ValueError:
-            vector = np.zeros(0)
+            vector = np.zeros(0, np.float32)
         if len(vector) != dim or not np.isfinite(vector).all():
             raise InputError(f"{source}, line {number}: expected a word and {dim} numbers.")
         vectors.setdefault(b" ".join(fields[:-dim]).decode(errors="replace"), vector)

@@ -29,7 +29,9 @@ def read_trees(text: str, suffix: str, at_spaces: bool = False) -> list[tuple[st
 def write_tree(tree: Tree | None, form: Format, name: str = "", text: str = "", status: str = "ok") -> str:
     """A document as `parse` prints it. Where a line is a document, one without a tree keeps its line."""
     if form == "json":
-        arrays = {field.name: getattr(tree, field.name).tolist() if tree else [] for field in fields(Tree)}
+        arrays: dict[str, list] = {
+            field.name: getattr(tree, field.name).tolist() if tree else [] for field in fields(Tree)
+        }
         return (
             json.dumps(
                 {"id": name, "status": status, "text": text, "tree": tree and write_brackets(tree), **arrays}

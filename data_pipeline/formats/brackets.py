@@ -1,4 +1,4 @@
-"""Bracketed trees: ours, `(NS-elaboration (EDU (S (NP (NNS Cases)) ...)) (EDU ...))`, and the Penn Treebank's."""
+"""Bracketed trees: ours, `(NS-elaboration (EDU (S ...)) (EDU ...))`, and the Penn Treebank's."""
 
 import re
 from collections.abc import Container, Iterator
@@ -65,7 +65,9 @@ def read_treebank(text: str) -> Draft | None:
     """Sentences without their traces, function tags, indices and top nodes."""
     drafts = []
     for tree in filter(None, read_brackets(_PENN_CLUTTER.sub("", text), _NOT_WORDS)):
-        words = [_PENN_WORDS.get(word, word).replace("\\/", "/").replace("\\*", "*") for word in tree.words]
+        words = [
+            str(_PENN_WORDS.get(word, word)).replace("\\/", "/").replace("\\*", "*") for word in tree.words
+        ]
         is_phrase = tree.node_type == _PHRASE
         labels = (re.split(r"[-=|]", label)[0] for label in tree.node_label[is_phrase])
         phrases = Spans.of(
@@ -93,7 +95,8 @@ def read_brackets(text: str, ignored_tags: Container[str] = ()) -> Iterator[Tree
     for tag, word, opening, label, closing, stray in _TOKEN.findall(text):
         if stray or (closing and not stack):
             raise InputError(
-                f"tree {finished + 1}: {stray or closing!r:.40} is out of place. Each word needs a tag of its own, as in (NN word)."
+                f"tree {finished + 1}: {stray or closing!r:.40} is out of place. "
+                "Each word needs a tag of its own, as in (NN word)."
             )
         if opening:
             stack.append((label, []))

@@ -70,7 +70,8 @@ def read_conllu(text: str) -> list[tuple[str | None, Draft | Tree]]:
 
 
 def _document(sentences: list[conllu.TokenList]) -> Draft | Tree:
-    words, gaps, heads, lengths = [], [], [], []
+    words: list[conllu.Token] = []
+    gaps, heads, lengths = list[int](), list[int](), list[int]()
     for number, sentence in enumerate(sentences, 1):
         own = [token for token in sentence if isinstance(token["id"], int)]
         for place, token in enumerate(own, 1):

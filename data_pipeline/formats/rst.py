@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -73,9 +74,9 @@ def outline(tree: Tree) -> tuple[list[Unit], list[Node]]:
 
 
 def binarised(parts: Sequence[Part]) -> Iterator[tuple[int, int, str]]:
-    """Binary nodes over siblings: a nucleus takes the satellites after it, nuclei branch right, then come the rest."""
+    """Binary nodes over siblings. Following satellites attach first, then nuclei, then leading satellites."""
     nuclei = [place for place, part in enumerate(parts) if part.nucleus]
-    if not nuclei or any(left.end != right.start for left, right in zip(parts, parts[1:], strict=False)):
+    if not nuclei or any(left.end != right.start for left, right in pairwise(parts)):
         raise InputError(
             f"units {parts[0].start + 1} to {parts[-1].end} must adjoin one another and have a nucleus."
         )

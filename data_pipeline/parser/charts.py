@@ -18,7 +18,9 @@ def _pair_scores(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _best_sum(left: np.ndarray, right: np.ndarray, shift: int, start: int, end: int) -> tuple[float, int]:
+def _best_sum(
+    left: np.ndarray, right: np.ndarray, shift: int, start: int, end: int
+) -> tuple[np.float32, int]:
     """The largest `left[k] + right[k + shift]` for k from `start` up to `end`, and that k."""
     best, place = np.float32(-np.inf), start
     for k in range(start, end):

@@ -5,9 +5,9 @@ these, which need no padding, multiply in 16-bit integers, and give each row the
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
-import numba
 import numpy as np
 
 from data_pipeline.arrays import bounds
@@ -80,7 +80,7 @@ class CompiledLayers:
         return _dots(left, right, i, j)
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
+@partial(compiled, fastmath={"contract", "reassoc"})
 def _dots(left: np.ndarray, right: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
     out = np.empty(len(i), np.float32)
     for pair in range(len(i)):

@@ -75,7 +75,7 @@ class Parser:
         return Words.of(words, *load_pieces(self._folder))
 
     def sentence_scores(self, words: Words, gaps: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """The log-odds that each word of some documents starts a sentence. After a blank line it always does."""
+        """The log-odds that each word starts a sentence. After a blank line it always does."""
         scores = sentence_scores(self._network("sentences")[0], words, gaps, lengths)
         return np.where(gaps == Gap.BLANK_LINE, np.inf, scores)
 

@@ -53,7 +53,7 @@ class _Sweep(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None, None]:
         plan = context.plan
         weights, table, tape = (tensor.detach().numpy() for tensor in context.saved_tensors)
         leaves, dim = len(plan.leaves) * context.needs_input_grad[0], table.shape[1]

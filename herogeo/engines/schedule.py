@@ -37,10 +37,8 @@ class Schedule(NamedTuple):
 def schedule(forest: Forest, leaves: int, sets: int, lanes: int = 1) -> Schedule:
     """Raises ValueError for a malformed forest, so that no kernel ever reads out of bounds."""
     parent, key = (np.ascontiguousarray(array, np.int64) for array in forest)
-    if (
-        parent.shape != key.shape
-        or not ((parent == -1) | (parent > np.arange(len(parent))) & (parent < len(parent))).all()
-    ):
+    later = (parent > np.arange(len(parent))) & (parent < len(parent))
+    if parent.shape != key.shape or not (later | (parent == -1)).all():
         raise ValueError("each node needs a key and a parent that comes after it, or -1")
     arity = np.bincount(parent + 1, minlength=len(parent) + 1)[1:]
     if not ((key >= 0) & (key < np.where(arity, sets, leaves))).all():
@@ -59,7 +57,7 @@ def schedule(forest: Forest, leaves: int, sets: int, lanes: int = 1) -> Schedule
     branches = np.zeros(sets, np.bool_)
     branches[key[leaders[arity[leaders] > 1]]] = True
     lane_blocks = np.searchsorted(lane[leaders], np.arange(lanes + 1))
-    return Schedule(row, key[words], *plan, key[leaders], level[leaders], lane_blocks, branches)
+    return Schedule._make([row, key[words], *plan, key[leaders], level[leaders], lane_blocks, branches])
 
 
 def _narrow(values: np.ndarray) -> np.ndarray:

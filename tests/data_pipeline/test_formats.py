@@ -40,7 +40,7 @@ documents = st.lists(
     min_size=1,
     max_size=25,
 )
-ARTICLE = "Bridge shut\n\nThe mayor, who (at last) spoke, said it won’t reopen. “It is not safe,” she added. Buses and trams run."
+ARTICLE = "Bridge shut\n\nThe mayor, who (at last) spoke, said it won’t reopen. “It is unsafe,” she added."
 
 
 def reread(text, form):
@@ -126,12 +126,17 @@ def test_someone_elses_conllu_keeps_its_words_tags_and_heads():
 def test_relations_with_three_nuclei_or_two_satellites_become_binary():
     dis = """( Root (span 1 5) ( Satellite (leaf 1) (rel2par attribution) (text _!He said,_!) )
       ( Nucleus (span 2 4) (rel2par span) ( Nucleus (leaf 2) (rel2par List) (text _!a_!) )
-        ( Nucleus (leaf 3) (rel2par List) (text _!(b)_!) ) ( Nucleus (leaf 4) (rel2par List) (text _!c.<P>_!) ) )
+        ( Nucleus (leaf 3) (rel2par List) (text _!(b)_!) )
+        ( Nucleus (leaf 4) (rel2par List) (text _!c.<P>_!) ) )
       ( Satellite (leaf 5) (rel2par comment) (text _!Fine_!) ) )"""
-    rs3 = """<?xml version="1.0" encoding="UTF-8"?><rst><header><relations><rel name="List" type="multinuc"/></relations></header>
-      <body><segment id="1" parent="9" relname="attribution">He said,</segment><segment id="2" parent="9" relname="List">a</segment>
-      <segment id="3" parent="9" relname="List">(b)</segment><segment id="4" parent="9" relname="List">c.</segment>
-      <segment id="5" parent="9" relname="comment">Fine</segment><group id="9" type="multinuc"/></body></rst>"""
+    rs3 = """<?xml version="1.0" encoding="UTF-8"?><rst>
+      <header><relations><rel name="List" type="multinuc"/></relations></header>
+      <body><segment id="1" parent="9" relname="attribution">He said,</segment>
+      <segment id="2" parent="9" relname="List">a</segment>
+      <segment id="3" parent="9" relname="List">(b)</segment>
+      <segment id="4" parent="9" relname="List">c.</segment>
+      <segment id="5" parent="9" relname="comment">Fine</segment>
+      <group id="9" type="multinuc"/></body></rst>"""
     expected = {(4, 9, "NN-List"), (3, 9, "NN-List"), (3, 10, "NS-comment"), (0, 10, "SN-attribution")}
     for found in (read_dis(dis), read_rs3(rs3)):
         assert found.tokens.words == ["He", "said", ",", "a", "(", "b", ")", "c", ".", "Fine"]

@@ -291,3 +291,19 @@ def test_a_missing_package_gives_the_command(monkeypatch: pytest.MonkeyPatch) ->
     monkeypatch.setitem(sys.modules, "stanza", None)
     with pytest.raises(InputError, match=r'pip install "\.\[stanza\]"'):
         StanzaParser().drafts(TEXTS)
+
+
+def test_a_model_remembers_stanza_and_uses_it_on_raw_text(cli, models, model_folder):
+    folder = ["--stanza-models", models]
+    Path("news.csv").write_text(
+        "text,label\n" + "".join(f"The dog ran {n} miles.,{n % 2}\n" for n in range(20))
+    )
+    cli("preprocess", "news.csv", "--parser", "stanza", *folder)
+    cli("train", "--epochs", 1, "--dim", 8, "--out", "model")
+    from_text = cli("predict", "news.csv", "--model", "model", *folder)
+    assert from_text.out == cli("predict", "corpus", "--model", "model").out and not from_text.err
+    assert "has trees from stanza" in cli("predict", "corpus", "--model", model_folder, status=1).err
+    assert (
+        "stanza.download"
+        in cli("parse", "news.csv", "--parser", "stanza", "--stanza-models", "none", status=1).err
+    )

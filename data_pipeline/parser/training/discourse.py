@@ -51,7 +51,7 @@ def train_discourse(folder: Path, out: Path, epochs: int) -> None:
 
 
 def _loss(relations: int, net: TrainableLayers, batch: list[Example]) -> torch.Tensor:
-    """The relations' cross-entropy, and a term with the gradient of the gold trees' negative log-likelihood."""
+    """The relations' cross-entropy, and a term whose gradient is that of the trees' log-loss."""
     documents, trees = zip(*batch, strict=True)
     units = Units(*map(np.concatenate, zip(*documents, strict=True)))
     shifted = [

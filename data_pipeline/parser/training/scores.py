@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -99,11 +99,7 @@ def _right_branching_scores(gum: list[Annotated], training: list[Annotated]) -> 
     """The baseline: each EDU hangs on the one before, under the commonest relation."""
     ((label, _),) = Counter(chain.from_iterable(d.relations.values() for d in training)).most_common(1)
     edges = bounds(np.array([len(document.relations) + 1 for document in gum]))
-    found = [
-        (start, end, label)
-        for first, end in zip(edges, edges[1:], strict=False)
-        for start in range(first, end - 1)
-    ]
+    found = [(start, end, label) for first, end in pairwise(edges) for start in range(first, end - 1)]
     return _parseval("right-branching", gum, found)
 
 

@@ -53,7 +53,7 @@ def train_sentences(folder: Path, out: Path, epochs: int) -> None:
 
 def _whole_sentences(document: Annotated) -> Annotated:
     """An automatic parse's units that are clearly one sentence, spaced anew, two or three to a paragraph."""
-    kept = []
+    kept: list[Sentence] = []
     for sentence in document.sentences:
         words, tags = sentence.words, sentence.tags
         if (
@@ -72,7 +72,7 @@ def _whole_sentences(document: Annotated) -> Annotated:
 
 
 def _with_headlines(sentences: list[Sentence], generator: random.Random) -> Iterator[Sentence]:
-    """Treebanks have few headlines, so some short sentences are rewritten as one and put above a paragraph."""
+    """Treebanks have few headlines, so short sentences are rewritten as such and put above paragraphs."""
     short = [
         sentence for sentence in sentences if 3 <= len(sentence.words) <= 18 and sentence.words[-1] == "."
     ]

@@ -131,7 +131,7 @@ def _sentences(draft: Draft) -> list[Sentence]:
 def _relations(draft: Draft) -> dict[tuple[int, int, int], str]:
     """A binary tree's nodes, each with its nuclearity and coarse class: `NS-elaboration`."""
     assert draft.relations is not None and draft.unit_starts is not None
-    relations, reached = {}, {}
+    relations, reached = {}, dict[int, int]()
     starts, ends = (np.searchsorted(draft.unit_starts, words).tolist() for words in draft.relations[:2])
     for start, end, label in zip(starts, ends, draft.relations.label, strict=True):
         # Lower nodes come first, so the left half is the last node that started here.

@@ -1,0 +1,59 @@
+"""The main job as a user types it: time, peak memory and test scores on ReCOVery, from its CSV.
+
+    python benchmarks/main_job.py [--seeds 0 1 2]
+
+Memory is the sum over a command's processes of their resident sets, sampled ten times a second.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+ARTICLE = Path(__file__).parents[1] / "examples/articles/ferry.txt"
+
+
+def measure(folder, *arguments):
+    started, peak = time.perf_counter(), 0
+    command = [sys.executable, "-m", "herogeo", *map(str, arguments)]
+    with psutil.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+        while process.poll() is None:
+            with suppress(psutil.Error, subprocess.TimeoutExpired):
+                peak = max(
+                    peak, sum(own.memory_info().rss for own in [process, *process.children(recursive=True)])
+                )
+                process.wait(0.1)
+        if process.returncode:
+            sys.exit(f"failed: {command}")
+        return {
+            "seconds": round(time.perf_counter() - started, 1),
+            "megabytes": peak >> 20,
+        }, process.stdout.read()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    options, result = parser.parse_args(), {}
+    with tempfile.TemporaryDirectory() as folder:
+        result["preprocess"], _ = measure(folder, "preprocess", "recovery")
+        for seed in options.seeds:
+            model = f"seed-{seed}"
+            result[f"train, seed {seed}"], _ = measure(
+                folder, "train", "--variant", "attribute", "--seed", seed, "--out", model
+            )
+            cost, scores = measure(folder, "evaluate", model, "corpus", "--json")
+            result[f"evaluate, seed {seed}"] = cost | json.loads(scores)
+        result["predict one article"], _ = measure(folder, "predict", ARTICLE, "--model", model)
+        result["--help"], _ = measure(folder, "--help")
+    print(json.dumps(result, indent=1))
+
+
+if __name__ == "__main__":
+    main()
