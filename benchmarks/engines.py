@@ -56,7 +56,7 @@ def contenders(trees, options):
         range(start, min(start + options.batch, len(trees))) for start in range(0, len(trees), options.batch)
     ]
     start = HeroEncoder(peers.DIM, options.variant, labels)
-    for gru in start.grus:
+    for gru in start.grus.values():
         gru.data += 0.05 * torch.randn_like(gru)
     numbered = NumberedTrees(trees, Lexicon(list(words), pieces=False), start)
     for engine in options.engines:
@@ -76,7 +76,7 @@ def contenders(trees, options):
         for group in groups
     ]
     for name in options.peers:
-        cells = torch.nn.ModuleList(map(peer_cell, start.grus))
+        cells = torch.nn.ModuleList(map(peer_cell, start.grus.values()))
         yield name, cells.parameters(), [peers.PEERS[name](forest, cells, vectors) for forest in forests]
 
 

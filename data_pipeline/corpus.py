@@ -3,8 +3,7 @@
 import json
 import shutil
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import fields
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -18,24 +17,17 @@ from filelock import FileLock, Timeout
 from data_pipeline.arrays import bounds, strings
 from data_pipeline.documents import Documents, ParserInfo
 from data_pipeline.errors import InputError
+from data_pipeline.files import opening, read_versioned
+from data_pipeline.formats.records import FIELDS
 from data_pipeline.tree import Tree
 
 FORMAT = 1
 # Readers of Parquet folders pass over names that start with `_` or `.`, so pandas opens the whole folder.
-MANIFEST = "_manifest.json"
-_STAGING, _LOCK = ".staging", ".lock"
-TREE_COLUMNS = {
-    "parent": pa.int32(),
-    "node_type": pa.int8(),
-    "node_label": pa.string(),
-    "words": pa.string(),
-    "offsets": pa.list_(pa.int32(), 2),
-    "sentence_starts": pa.int32(),
-    "paragraph_starts": pa.int32(),
-    "heads": pa.int32(),
-    "dependencies": pa.string(),
-}
-RESERVED_COLUMNS = ("id", "text", "label", "group", "split", "status", *TREE_COLUMNS)
+MANIFEST = "_herogeo_manifest.json"
+_STAGING, _LOCK = ".herogeo_staging", ".herogeo_lock"
+RESERVED_COLUMNS = ("id", "text", "label", "group", "split", "status", *FIELDS)
+# Read as dictionaries, each distinct word or label becomes one Python string, not one a use.
+_STRING_LISTS = [f"{name}.list.element" for name, kind in FIELDS.items() if kind is object]
 _SHARD_NODES = 1_000_000
 
 
@@ -68,23 +60,16 @@ def write_corpus(parts: Iterable[Documents], folder: Path) -> dict[str, Any]:
 def read_corpus(folder: Path) -> Documents:
     if not is_corpus(folder):
         raise InputError(f"{folder} is not a corpus. Make one with: herogeo preprocess INPUT --out {folder}")
-    try:
-        manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
-        if manifest["format"] > FORMAT:
-            raise InputError(
-                f"{folder} has format {manifest['format']}, from a newer herogeo. Upgrade to read it."
-            )
-        rows, trees = [], []
+    with opening(f"the corpus {folder}", "Run preprocess again."):
+        manifest = read_versioned(folder / MANIFEST, FORMAT)
+        tables, trees = [], list[Tree | None]()
         for shard in manifest["shards"]:
-            table = pq.ParquetFile(folder / Path(shard).name, read_dictionary=_dictionary_columns()).read()
-            rows.append(table.drop_columns(list(TREE_COLUMNS)))
+            table = pq.ParquetFile(folder / Path(shard).name, read_dictionary=_STRING_LISTS).read()
+            tables.append(table.drop_columns(list(FIELDS)))
             trees += _trees(table)
-        frame = pa.concat_tables(rows).to_pandas(ignore_metadata=True)
-        return Documents(manifest["source"], frame, trees, ParserInfo(**manifest["parser"]))
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"the corpus {folder} is damaged ({error!r:.200}). Run preprocess again.") from error
+        rows = pa.concat_tables(tables).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+        name, parser = f"{folder} ({manifest['source']})", ParserInfo(**manifest["parser"])
+        return Documents(name, rows, trees, parser, split_seed=manifest["split_seed"])
 
 
 def _stage(parts: Iterable[Documents], staging: Path) -> dict[str, Any]:
@@ -101,7 +86,7 @@ def _stage(parts: Iterable[Documents], staging: Path) -> dict[str, Any]:
 
     for part in parts:
         assert part.trees is not None and part.parser is not None
-        manifest.update(source=part.name, parser=part.parser._asdict())
+        manifest.update(source=part.name, parser=part.parser._asdict(), split_seed=part.split_seed)
         classes.update(part.rows.get("label", ()))
         splits.update(part.rows["split"])
         waiting.append(_table(part.rows, part.trees))
@@ -121,34 +106,27 @@ def _stage(parts: Iterable[Documents], staging: Path) -> dict[str, Any]:
 
 def _table(rows: pd.DataFrame, trees: list[Tree | None]) -> pa.Table:
     table = pa.Table.from_pandas(rows, preserve_index=False).replace_schema_metadata()
-    for name, kind in TREE_COLUMNS.items():
-        arrays = [getattr(tree, name) for tree in trees if tree]
-        flat = np.concatenate(arrays).ravel() if arrays else np.zeros(0, object)
-        values = (
-            pa.FixedSizeListArray.from_arrays(pa.array(flat, pa.int32()), 2)
-            if name == "offsets"
-            else pa.array(flat, kind)
-        )
-        edges = bounds(np.array([len(getattr(tree, name)) if tree else 0 for tree in trees]))
+    for name, kind in FIELDS.items():
+        arrays: list[np.ndarray] = [getattr(tree, name) if tree else np.zeros(0, kind) for tree in trees]
+        flat = np.concatenate([array.ravel() for array in arrays])
+        values = pa.array(flat, pa.string() if kind is object else pa.from_numpy_dtype(kind))
+        if name == "offsets":
+            values = pa.FixedSizeListArray.from_arrays(values, 2)
+        edges = bounds(np.array([len(array) for array in arrays]))
         table = table.append_column(name, pa.ListArray.from_arrays(edges, values))
     return table
 
 
-def _dictionary_columns() -> list[str]:
-    """Read as dictionaries, each distinct word or label becomes one Python string, not one a use."""
-    return [f"{name}.list.element" for name, kind in TREE_COLUMNS.items() if kind == pa.string()]
-
-
-def _trees(table: pa.Table) -> list[Tree | None]:
+def _trees(table: pa.Table) -> Iterator[Tree | None]:
     columns = []
-    for field in fields(Tree):
-        lists = table[field.name].combine_chunks()
+    for name, kind in FIELDS.items():
+        lists = table[name].combine_chunks()
         values = lists.values
-        if pa.types.is_dictionary(values.type):
+        if kind is object:
             flat = strings(values.dictionary.to_pylist())[values.indices.to_numpy()]
         else:
-            flat = np.array(values.values).reshape(-1, 2) if field.name == "offsets" else np.array(values)
+            flat = np.array(values.values).reshape(-1, 2) if name == "offsets" else np.array(values)
         columns.append([flat[start:end] for start, end in pairwise(lists.offsets.to_pylist())])
-    return [
-        Tree(*arrays).check("a tree") if len(arrays[0]) else None for arrays in zip(*columns, strict=True)
-    ]
+    for arrays in zip(*columns, strict=True):
+        tree = Tree(**dict(zip(FIELDS, arrays, strict=True)))
+        yield tree.check("a stored tree") if len(tree) else None

@@ -32,7 +32,7 @@ def read_dataset(name: str) -> Documents:
 
 
 def _sample() -> Documents:
-    return Documents("sample", pd.read_csv(_HERE / "sample/articles.csv", dtype=str))
+    return Documents("the bundled sample", pd.read_csv(_HERE / "sample/articles.csv", dtype=str))
 
 
 def _recovery() -> Documents:

@@ -1,5 +1,7 @@
 """Documents as they come from a file, a data set or a corpus."""
 
+import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -28,7 +30,7 @@ class ParserInfo(NamedTuple):
     units: str
 
     def __str__(self) -> str:
-        return f"{self.name} {self.version}".strip() + f" ({self.units} units)"
+        return f"{self.name} {self.version}" + (f" ({self.units} units)" if self.units else "")
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,16 @@ class Documents:
     trees: list[Tree | None] | None = None  #: once parsed; None for a row that has no tree
     parser: ParserInfo | None = None
     sources: list[Source] | None = None  #: before parsing, for documents that bring more than their text
+    split_seed: int | None = None  #: if the split is of our making
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def has_given_split(self) -> bool:
+        return "split" in self.rows and self.split_seed is None
+
+    def parsed_trees(self) -> list[Tree]:
+        return [tree for tree in self.trees or [] if tree]
 
     def labelled(self) -> Self:
         """The rows that have both a tree and a label."""
@@ -59,6 +68,11 @@ class Documents:
 
         rows = self.rows.iloc[places].reset_index(drop=True)
         return replace(self, rows=rows, trees=pick(self.trees), sources=pick(self.sources))
+
+
+def class_key(name: str) -> str:
+    """The same for two spellings of one class, such as `Fake` and `fake`, or `1.0` and `1`."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", name).casefold())
 
 
 def some(names: Iterable[str], most: int = 50) -> str:

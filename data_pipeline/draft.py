@@ -1,6 +1,6 @@
 """A document that is partly analysed: what a user, a treebank or another parser brings along."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import chain
@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from data_pipeline.arrays import bounds, strings
-from data_pipeline.tree import Tree
+from data_pipeline.arrays import bounds
+from data_pipeline.tree import Spans, Tree
 
 
 class Gap(IntEnum):
@@ -40,27 +40,6 @@ class Tokens(NamedTuple):
         return "".join(
             ("", " ", "\n", "\n\n")[gap] + word for gap, word in zip(self.gaps, self.words, strict=True)
         )[2:]
-
-
-class Spans(NamedTuple):
-    """Labelled runs of words, from `start` up to `end`. Of two on the same words, the lower comes first."""
-
-    start: np.ndarray
-    end: np.ndarray
-    label: np.ndarray
-
-    @classmethod
-    def of(cls, spans: Iterable[tuple[int, int, str]]) -> "Spans":
-        listed = list(spans)
-        start, end = np.array([span[:2] for span in listed], np.int64).reshape(-1, 2).T
-        return cls(start, end, strings(span[2] for span in listed))
-
-    @classmethod
-    def join(cls, parts: Iterable["Spans"]) -> "Spans":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def shifted(self, by: int) -> "Spans":
-        return Spans(self.start + by, self.end + by, self.label)
 
 
 @dataclass(frozen=True)

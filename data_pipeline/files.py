@@ -1,16 +1,27 @@
-"""Writing a file or a folder so that it appears whole or not at all."""
+"""Our own files. They appear whole or not at all, and say so when they are damaged."""
 
-from collections.abc import Iterator
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+
+from safetensors import SafetensorError
 
 from data_pipeline.errors import InputError
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """A path to write to, which takes the place of `target` if the block ends well."""
+    if target.exists() and not (target.is_file() or target.is_dir()):  # a pipe or a device
+        yield target
+        return
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as staging:
@@ -18,8 +29,48 @@ def replacing(target: Path) -> Iterator[Path]:
         Path(staging, target.name).replace(target)
 
 
+def write_text(pieces: Iterable[str], out: Path | None) -> None:
+    """To a file, or to standard output."""
+    if out is None:
+        sys.stdout.writelines(map(visible, pieces) if sys.stdout.isatty() else pieces)
+        return
+    with replacing(out) as path, path.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(pieces)
+
+
+def visible(text: str) -> str:
+    """With control characters spelt out, so that a user's text cannot steer the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
 def check_unused(folder: Path) -> None:
+    """Fail now, not after the work, if a new folder cannot be made here."""
     if folder.is_file() or any(folder.glob("*")):
+        raise InputError(f"{folder} exists, and is never overwritten. Choose another --out, or delete it.")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    TemporaryDirectory(dir=folder.parent).cleanup()
+
+
+def check_not_input(out: Path | None, source: Path) -> None:
+    if out and out.is_file() and out.resolve().is_relative_to(source.resolve()):
+        raise InputError(f"--out {out} would overwrite the input. Choose another name.")
+
+
+@contextmanager
+def opening(what: str, remedy: str) -> Iterator[None]:
+    """Whatever goes wrong in reading something that we wrote means that it is damaged."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
+        raise InputError(f"{what} is damaged ({error!r:.200}). {remedy}") from error
+
+
+def read_versioned(file: Path, newest: int) -> dict[str, Any]:
+    content = json.loads(file.read_text("utf-8"))
+    if content["format"] > newest:
         raise InputError(
-            f"{folder} exists already, and is never overwritten. Choose another --out, or delete it."
+            f"{file.parent} has format {content['format']}, from a newer herogeo. Upgrade herogeo."
         )
+    return content

@@ -46,7 +46,7 @@ def plain(word: str) -> str:
 def shape(word: str) -> str:
     """The look of a word, with runs cut to two: `COVID-19` is `XX-dd` and `Cases` is `Xxx`."""
     marks = ""
-    for char in word[:24]:
+    for char in unicodedata.normalize("NFC", word)[:24]:
         mark = "X" if char.isupper() else "x" if char.isalpha() else "d" if char.isdigit() else char
         if not marks.endswith(mark * 2):
             marks += mark

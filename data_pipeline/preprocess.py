@@ -1,6 +1,7 @@
 """Documents to trees, on all cores."""
 
 import logging
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -8,13 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from data_pipeline.arrays import runs
 from data_pipeline.corpus import write_corpus
-from data_pipeline.documents import IMPORTED, Documents, ParserInfo, some
+from data_pipeline.documents import Documents, ParserInfo, some
 from data_pipeline.draft import Draft, Source
 from data_pipeline.errors import InputError
 from data_pipeline.parser.parser import Parser
+from data_pipeline.parser.stanza import StanzaParser
 from data_pipeline.parser.tokens import draft
 from data_pipeline.progress import progress_bar
 from data_pipeline.splits import make_split, report_leaks
@@ -26,128 +29,132 @@ LONGEST_TEXT = 2_000_000
 _PART_CHARACTERS = 100_000
 #: A worker takes about as long to start as this many parts take to parse.
 _PARTS_A_WORKER = 2
+_builtin, _stanza = cache(Parser), cache(StanzaParser)
 
 
 @dataclass(frozen=True)
 class Parsing:
-    """How texts become trees. The discourse tree is always the built-in parser's."""
+    """How texts become trees. The discourse tree is always the built-in parser's.
 
-    parser: str = "builtin"  #: or `stanza`, for tokens, sentences, tags, phrases and dependencies
-    units: str = "edu"  #: or `sentence`
+    Documents that have trees keep them, unless a `parser` or `units` is named that they do not have.
+    """
+
+    parser: str | None = None  #: `builtin` (the default), or `stanza` for all below the EDUs
+    units: str | None = None  #: `edu` (the default) or `sentence`
     stanza_models: Path | None = None
 
     def info(self) -> ParserInfo:
         version = _builtin().version
         if self.parser == "stanza":
             version = f"{_stanza(self.stanza_models).version}+{version}"
-        return ParserInfo(self.parser, version, self.units)
+        return ParserInfo(self.parser or "builtin", version, self.units or "edu")
+
+    def accepts(self, info: ParserInfo) -> bool:
+        """A file of trees states no units, and so has any."""
+        return self.parser in (None, info.name) and (not info.units or self.units in (None, info.units))
 
     def parse(self, sources: Sequence[Source]) -> list[Tree | None]:
         """A tree for each, or None for a blank text."""
-        texts = [source for source in sources if isinstance(source, str) and source.strip()]
-        fresh = iter(
+        texts = [item for item in sources if isinstance(item, str) and item.strip()]
+        cut = iter(
             _stanza(self.stanza_models).drafts(texts) if self.parser == "stanza" else map(draft, texts)
         )
-        sources_so_far = [
-            (next(fresh) if item.strip() else None) if isinstance(item, str) else item for item in sources
-        ]
-        trees = _builtin().complete(
-            (item for item in sources_so_far if isinstance(item, Draft)), self.units == "sentence"
-        )
-        return [next(trees) if isinstance(item, Draft) else item for item in sources_so_far]
+        items = [(next(cut) if item.strip() else None) if isinstance(item, str) else item for item in sources]
+        drafts = (item for item in items if isinstance(item, Draft))
+        trees = _builtin().complete(drafts, sentence_units=self.units == "sentence")
+        return [next(trees) if isinstance(item, Draft) else item for item in items]
 
 
 def preprocess(
     documents: Documents,
     out: Path,
-    parsing: Parsing = Parsing(),
+    parsing: Parsing | None = None,
     *,
     workers: int | None = None,
     seed: int = 0,
 ) -> dict[str, Any]:
-    """Parse documents into a corpus, and return its manifest. Without a split, they get a seeded one."""
-    rows = documents.rows.assign(status=_statuses(documents))
+    """Parse documents into a corpus, and return its manifest. With no split given, one is made."""
+    rows = _with_status(documents.rows)
     usable = rows["status"] == "ok"
     if not usable.any():
-        raise InputError(
-            f"{documents.name} has no usable text; the first row, {rows['id'][0]}: {rows['status'][0]}."
-        )
+        raise InputError(f"{documents.name} has no usable text. Its first row: {some(rows['status'][:1])}.")
     if "label" in rows and (rows["label"] != "").any():
         if len(unlabelled := rows["id"][usable & (rows["label"] == "")]):
             log.warning("no label, so left out of training and scores: %s", some(unlabelled))
         usable &= rows["label"] != ""
-    if "split" in rows:
+    if documents.has_given_split():
         report_leaks(rows[usable])
     else:
         rows["split"] = "unused"
         if usable.any():
             rows.loc[usable, "split"] = make_split(rows[usable], seed)
-    return write_corpus(
-        parse_in_parts(replace(documents, rows=rows), parsing, workers, show_progress=True), out
-    )
+        documents = replace(documents, split_seed=seed)
+    parts = parse_in_parts(replace(documents, rows=rows), parsing, workers, show_progress=True)
+    return write_corpus(parts, out)
 
 
 def parse_in_parts(
     documents: Documents,
-    parsing: Parsing = Parsing(),
+    parsing: Parsing | None = None,
     workers: int | None = None,
     show_progress: bool = False,
 ) -> Iterator[Documents]:
     """The documents in order, a few at a time, with their trees and a `status` column.
 
-    Documents that have trees keep them. A row that cannot be parsed stays, with None for its tree.
+    A row that cannot be parsed stays, with None for its tree.
     """
-    if parsing.parser != "builtin" and documents.sources is not None:
-        raise InputError(f"{documents.name} brings its own tokens, which only the built-in parser takes.")
-    rows = documents.rows.assign(status=_statuses(documents))
-    for status, ids in rows["id"][rows["status"] != "ok"].groupby(rows["status"]):
+    parsing, rows = parsing or Parsing(), _with_status(documents.rows)
+    usable = rows["status"] == "ok"
+    for status, ids in rows["id"][~usable].groupby(rows["status"]):
         log.warning("%s, so not parsed: %s", status, some(ids))
+    if documents.parser and not parsing.accepts(documents.parser):
+        log.info("the trees from %s are set aside, and the text is parsed anew", documents.parser)
+        documents = replace(documents, trees=None, sources=None, parser=None)
     parts = list(runs(np.clip(rows["text"].map(len), 20, LONGEST_TEXT), _PART_CHARACTERS))
     if documents.trees is not None:
         info, parsed = documents.parser, iter([documents.trees[part] for part in parts])
     else:
+        info = _origin(documents, parsing)
         sources = [
-            item if status == "ok" else ""
-            for item, status in zip(documents.sources or rows["text"], rows["status"], strict=True)
+            item if ok else "" for item, ok in zip(documents.sources or rows["text"], usable, strict=True)
         ]
-        info = ParserInfo(IMPORTED, "", parsing.units) if documents.parser else parsing.info()
         parsed = _parse_all([sources[part] for part in parts], parsing, workers)
     with progress_bar(show_progress and documents.trees is None and len(parts) > 1) as progress:
         task = progress.add_task("parsing", total=len(rows))
         for part, trees in zip(parts, parsed, strict=True):
             progress.advance(task, len(trees))
-            yield Documents(documents.name, rows.iloc[part].reset_index(drop=True), trees, info)
+            own = rows.iloc[part].reset_index(drop=True)
+            yield replace(documents, rows=own, trees=trees, parser=info, sources=None)
 
 
-def _statuses(documents: Documents) -> list[str]:
-    too_long = f"longer than {LONGEST_TEXT} characters"
-    return [
-        too_long if len(text) > LONGEST_TEXT else "ok" if text.strip() else "blank text"
-        for text in documents.rows["text"]
-    ]
+def _origin(documents: Documents, parsing: Parsing) -> ParserInfo:
+    if documents.parser:
+        return documents.parser._replace(units=parsing.units or "edu")
+    if documents.sources and parsing.parser == "stanza":
+        raise InputError("only the built-in parser takes text that is cut already. Leave out --given.")
+    info = parsing.info()
+    return info._replace(version=f"{info.version}+given") if documents.sources else info
+
+
+def _with_status(rows: pd.DataFrame) -> pd.DataFrame:
+    def status(text: str) -> str:
+        if len(text) > LONGEST_TEXT:
+            return f"longer than {LONGEST_TEXT} characters"
+        return "ok" if text.strip() else "blank text"
+
+    return rows.assign(status=[status(text) for text in rows["text"]])
 
 
 def _parse_all(
     parts: list[list[Source]], parsing: Parsing, workers: int | None
 ) -> Iterator[list[Tree | None]]:
     # Stanza spreads its own work over the cores or a GPU, and each copy of it takes gigabytes.
-    if (workers or parsing.parser) in (1, "stanza") or len(parts) < 2 * _PARTS_A_WORKER:
+    if workers == 1 or parsing.parser == "stanza" or len(parts) < 2 * _PARTS_A_WORKER:
         return map(parsing.parse, parts)
     import joblib
 
+    # A reader that stops early, as `head` does, is no cause for a warning.
+    warnings.filterwarnings("ignore", ".*adjusting the input task iterator", module="joblib")
     count = min(workers or joblib.cpu_count(), len(parts) // _PARTS_A_WORKER)
-    return joblib.Parallel(count, return_as="generator", batch_size=1)(
-        map(joblib.delayed(parsing.parse), parts)
-    )
-
-
-@cache
-def _builtin() -> Parser:
-    return Parser()
-
-
-@cache
-def _stanza(models: Path | None) -> Any:
-    from data_pipeline.parser.stanza import StanzaParser
-
-    return StanzaParser(models)
+    pool = joblib.Parallel(count, return_as="generator", batch_size=1)
+    return pool(map(joblib.delayed(parsing.parse), parts))

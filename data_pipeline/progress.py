@@ -5,6 +5,8 @@ import logging
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
+from data_pipeline.files import visible
+
 _console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 
 
@@ -23,11 +25,7 @@ def progress_bar(shown: bool = True) -> Progress:
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = {logging.WARNING: "note: ", logging.ERROR: "error: "}.get(record.levelno, "")
-        # A user's id or text must not steer the terminal.
-        _console.print(
-            prefix
-            + "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in record.getMessage())
-        )
+        _console.print(prefix + visible(record.getMessage()))
 
 
 def show_notices() -> None:

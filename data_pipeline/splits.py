@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping
+from hashlib import blake2b
 
 import numpy as np
 import pandas as pd
@@ -19,11 +20,17 @@ def make_split(rows: pd.DataFrame, seed: int = 0, shares: Mapping[str, float] = 
     sizes, counts = counts.sum(axis=1), counts / counts.sum(axis=0)
     targets = np.array(list(shares.values()))[:, None]
     filled, part = np.zeros((len(shares), counts.shape[1])), np.zeros(len(counts), int)
+    left = (counts > 0).sum(axis=0)
     order = np.random.default_rng(seed).permutation(len(counts))
-    # Large families first, so that small ones can even things out. Each goes where it overfills least.
+    # Large families first, so that small ones can even things out. Each goes where it overfills least,
+    # except that a class's last families go to the parts that still lack it.
     for member in order[np.argsort(-sizes[order], kind="stable")]:
-        part[member] = ((filled + counts[member] / 2) / targets @ counts[member]).argmin()
-        filled[part[member]] += counts[member]
+        own = counts[member]
+        lacking = (filled == 0) & (own > 0)
+        urgent = (lacking & (left <= lacking.sum(axis=0))).any(axis=1)
+        part[member] = np.lexsort([(filled + own / 2) / targets @ own, ~urgent])[0]
+        filled[part[member]] += own
+        left -= own > 0
     return np.array(list(shares))[part[family]]
 
 
@@ -31,24 +38,24 @@ def report_leaks(rows: pd.DataFrame, splits: Iterable[str] = ("validation", "tes
     """A split that was given is used as given, but the user should know what crosses it."""
     for what, keys in _links(rows).items():
         known = keys[(rows["split"] == "train") & (keys != "")]
-        for split in (split for split in splits if split != "train"):
-            if shared := int(keys[rows["split"] == split].isin(known).sum()):
-                total = (rows["split"] == split).sum()
+        for split in splits:
+            own = keys[rows["split"] == split]
+            if shared := int(own.isin(known).sum()):
                 log.warning(
-                    "%d of %d %s documents share their %s with a training document",
-                    shared,
-                    total,
-                    split,
-                    what,
+                    f"{shared} of {len(own)} {split} documents share their {what} with a training one"
                 )
 
 
+def fingerprints(texts: Iterable[str]) -> list[str]:
+    """Short digests, equal for texts that differ only in case and spacing."""
+    plain = (" ".join(text.casefold().split()).encode(errors="replace") for text in texts)
+    return [blake2b(text, digest_size=8).hexdigest() for text in plain]
+
+
 def _links(rows: pd.DataFrame) -> dict[str, pd.Series]:
-    """What ties rows together. Texts count as equal whatever their case and spacing."""
-    texts = pd.Series(
-        [hash(" ".join(text.casefold().split())) or "" for text in rows["text"]], rows.index, dtype=str
-    )
-    return {"text": texts, **({"group": rows["group"]} if "group" in rows else {})}
+    """What ties rows together."""
+    links = {"text": pd.Series(fingerprints(rows["text"]), rows.index)}
+    return links | {"group": rows["group"]} if "group" in rows else links
 
 
 def _families(rows: pd.DataFrame) -> np.ndarray:
@@ -59,9 +66,9 @@ def _families(rows: pd.DataFrame) -> np.ndarray:
     ends = []
     for keys in _links(rows).values():
         linked = np.flatnonzero(keys != "")
-        _, first, code = np.unique(pd.factorize(keys.iloc[linked])[0], return_index=True, return_inverse=True)
+        code = pd.factorize(keys.iloc[linked])[0]
+        first = np.unique(code, return_index=True)[1]
         ends.append(np.stack([linked, linked[first[code]]]))
     edges = np.concatenate(ends, axis=1)
-    return connected_components(
-        coo_array((np.ones(edges.shape[1]), edges), (len(rows),) * 2), directed=False
-    )[1]
+    graph = coo_array((np.ones(edges.shape[1]), edges), shape=(len(rows), len(rows)))
+    return connected_components(graph, directed=False)[1]

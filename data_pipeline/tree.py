@@ -1,11 +1,13 @@
 """The one tree type: a document's discourse and phrase structure, as flat arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
+from data_pipeline.arrays import strings
 from data_pipeline.errors import InputError
 from data_pipeline.simd import compiled
 
@@ -18,6 +20,27 @@ class NodeType(IntEnum):
     PHRASE = 2
     EDU = 3
     RELATION = 4
+
+
+class Spans(NamedTuple):
+    """Labelled runs of words, from `start` up to `end`. Of two on the same words, the lower comes first."""
+
+    start: np.ndarray
+    end: np.ndarray
+    label: np.ndarray
+
+    @classmethod
+    def of(cls, spans: Iterable[tuple[int, int, str]]) -> "Spans":
+        listed = list(spans)
+        start, end = np.array([span[:2] for span in listed], np.int64).reshape(-1, 2).T
+        return cls(start, end, strings(span[2] for span in listed))
+
+    @classmethod
+    def join(cls, parts: Iterable["Spans"]) -> "Spans":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def shifted(self, by: int) -> "Spans":
+        return Spans(self.start + by, self.end + by, self.label)
 
 
 # Child * 10 + parent: word under tag; tag or phrase under phrase or EDU; EDU or relation under relation.
@@ -90,6 +113,12 @@ class Tree:
     def word_spans(self) -> np.ndarray:
         """(nodes, 2): the first word under each node, and the one after its last."""
         return _word_spans(self.parent, self.node_type == NodeType.WORD)
+
+    def spans(self, kind: NodeType) -> Spans:
+        """The words under each node of one kind, with its label."""
+        own = self.node_type == kind
+        start, end = self.word_spans()[own].T.astype(np.int64)
+        return Spans(start, end, self.node_label[own])
 
     def character_spans(self) -> np.ndarray:
         """(nodes, 2): where each node starts and ends in the text."""

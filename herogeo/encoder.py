@@ -51,17 +51,17 @@ class HeroEncoder(nn.Module):
         for name, value, choices in (("variant", variant, Variant), ("engine", engine, EngineName)):
             if value not in get_args(choices):
                 raise InputError(f"the {name} is one of {', '.join(get_args(choices))}; got {value!r}")
-        if variant == "attribute" and not len(labels):
-            raise InputError("the attribute variant needs the node labels: pass labels=dataset.labels")
+        if variant == "attribute" and not 0 < len(labels) == len(set(labels)):
+            raise InputError("the attribute variant needs distinct node labels: pass labels=dataset.labels")
         self.dim, self.variant, self.labels, self.engine = dim, variant, list(labels), engine
         self._label_ids = {label: number for number, label in enumerate(self.labels)}
-        count = {"unified": 1, "level": 2, "attribute": len(labels)}[variant]
+        names = {"unified": ["all"], "level": ["syntax", "discourse"], "attribute": self.labels}[variant]
         # All Bi-GRUs start alike, which keeps their mean a meaningful one.
         start = initial_weight(dim)
-        self.shared = nn.Parameter(start) if share_weights and count > 1 else None
-        self.grus = nn.ParameterList(
-            start.clone() if self.shared is None else torch.zeros_like(start) for _ in range(count)
-        )
+        self.shared = nn.Parameter(start) if share_weights and len(names) > 1 else None
+        own = start if self.shared is None else torch.zeros_like(start)
+        # Named, so that a state_dict cannot load under other labels. PyTorch allows no dot in a name.
+        self.grus = nn.ParameterDict([(f"[{name.replace('.', '(dot)')}]", own.clone()) for name in names])
 
     def forward(self, leaf_vectors: Tensor, graph: "Data") -> Tensor:
         from herogeo.graphs import flat_arrays
@@ -95,7 +95,7 @@ class HeroEncoder(nn.Module):
         used = np.bincount(gru[~is_word], minlength=len(self.grus) + 1) > 0
         key = (np.cumsum(used) - 1)[gru]
         key[is_word] = leaf
-        grus = list(self.grus)
+        grus = list(self.grus.values())
         if used[-1]:
             grus.append(torch.stack(grus).mean(0))
         weights = torch.stack([grus[number] for number in np.flatnonzero(used)] or grus[:1])

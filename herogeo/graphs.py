@@ -5,13 +5,14 @@ from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 from torch_geometric.data import Data, Dataset
 
 from data_pipeline.arrays import strings
 from data_pipeline.corpus import read_corpus
 from data_pipeline.errors import InputError
-from data_pipeline.tree import NodeType, Tree, levels_and_positions
+from data_pipeline.tree import NodeType, levels_and_positions
 from herogeo.encoder import HeroEncoder
 
 
@@ -34,7 +35,7 @@ class TreeDataset(Dataset):
     ) -> None:
         super().__init__(transform=transform)
         documents = read_corpus(Path(root))
-        trees = [tree for tree in documents.trees or [] if tree]
+        trees = documents.parsed_trees()
         self.labels: list[str] = sorted(set(chain.from_iterable(tree.node_label for tree in trees)) - {""})
         self.vocabulary: list[str] = sorted(set(chain.from_iterable(tree.words for tree in trees)))
         self.classes: list[str] = sorted(set(documents.rows.get("label", ())) - {""})
@@ -49,8 +50,8 @@ class TreeDataset(Dataset):
             )
         kept = (documents.rows["status"] == "ok") & (documents.rows["split"] == split if split else True)
         documents = documents.where(kept)
-        self.rows = documents.rows
-        self._trees: list[Tree] = [tree for tree in documents.trees or [] if tree]
+        self._rows = documents.rows
+        self._trees = documents.parsed_trees()
 
     def len(self) -> int:
         return len(self._trees)
@@ -65,12 +66,17 @@ class TreeDataset(Dataset):
             level=torch.from_numpy(level),
             position=torch.from_numpy(position),
             word_id=torch.from_numpy(np.array([word_ids[word] for word in tree.words])),
-            y=torch.tensor([class_ids.get(self.rows["label"].iat[idx], -1)]) if self.classes else None,
-            id=self.rows["id"].iat[idx],
+            y=torch.tensor([class_ids.get(self._rows["label"].iat[idx], -1)]) if self.classes else None,
+            id=self._rows["id"].iat[idx],
             # With the names at hand, an encoder built for another corpus still picks the right Bi-GRUs.
             label_names=self._label_names,
             num_nodes=len(tree),
         )
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        """Each graph's id, text and other columns, in the data set's order."""
+        return self._rows.iloc[list(self.indices())].reset_index(drop=True)
 
     @property
     def num_classes(self) -> int:

@@ -10,14 +10,13 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
 from data_pipeline.arrays import runs
 from data_pipeline.documents import Documents, ParserInfo
 from data_pipeline.errors import InputError
-from data_pipeline.files import check_unused, replacing
+from data_pipeline.files import check_unused, opening, read_versioned, replacing
 from data_pipeline.preprocess import Parsing, parse_in_parts
 from data_pipeline.tree import Tree
 from herogeo.engines import NodeVectors
@@ -27,7 +26,7 @@ from herogeo.recipes import ParserName, Recipe
 
 log = logging.getLogger(__name__)
 FORMAT = 1
-_SETTINGS, _LEXICON, _WEIGHTS = "model.json", "lexicon.json", "weights.safetensors"
+_SETTINGS, _LEXICON, _SEEN, _WEIGHTS = "model.json", "lexicon.json", "seen.json", "weights.safetensors"
 _BATCH_NODES = 100_000
 
 
@@ -39,17 +38,17 @@ class Model:
     lexicon: Lexicon
     classes: list[str]  #: in the order of `predict_proba`'s columns
     parser: ParserInfo  #: the one that made the training trees
-    training: dict[str, Any] = field(
-        default_factory=dict
-    )  #: the corpus, the chosen epoch and each epoch's scores
+    #: The corpus, the chosen epoch and each epoch's scores.
+    training: dict[str, Any] = field(default_factory=dict)
+    #: Digests of the texts that it was trained and validated on, so that they are not scored as new.
+    seen: list[str] = field(default_factory=list)
     #: How raw text is parsed, if not as the training trees were. Trees from elsewhere are then parsed anew.
     other_parser: str | None = None
     stanza_models: Path | None = None
 
     def embed(self, texts: Iterable[str]) -> np.ndarray:
         """(texts, dim) float32: the vectors that the classifier sees."""
-        parts = [self.embed_trees(part.trees or []) for part in self.parsed(_as_documents(texts))]
-        return np.concatenate([self.embed_trees([]), *parts])
+        return self.embed_documents(_as_documents(texts))
 
     def predict_proba(self, texts: Iterable[str]) -> np.ndarray:
         """(texts, classes)."""
@@ -58,6 +57,10 @@ class Model:
     def predict(self, texts: Iterable[str]) -> np.ndarray:
         """Each text's likeliest class."""
         return self.name_classes(self.predict_proba(texts))
+
+    def embed_documents(self, documents: Documents, show_progress: bool = False) -> np.ndarray:
+        parts = (self.embed_trees(part.trees or []) for part in self.parsed(documents, show_progress))
+        return np.concatenate([self.embed_trees([]), *parts])
 
     def embed_trees(self, trees: Sequence[Tree | None]) -> np.ndarray:
         embeddings = np.full((len(trees), self.network.recipe.dim), np.nan, np.float32)
@@ -69,9 +72,8 @@ class Model:
         """For each tree, (nodes, dim), in the tree's order of nodes."""
         vectors = [self.embed_trees([])] * len(trees)
         for places, batch, nodes in self._encoded(trees):
-            for place, own in zip(
-                places, np.split(nodes.of().numpy(force=True), batch.edges[1:-1]), strict=True
-            ):
+            parts = np.split(nodes.of().numpy(force=True), batch.edges[1:-1])
+            for place, own in zip(places, parts, strict=True):
                 vectors[place] = own
         return vectors
 
@@ -83,31 +85,25 @@ class Model:
 
     def name_classes(self, probabilities: np.ndarray) -> np.ndarray:
         """The likeliest class of each row, or "" where it has no scores."""
-        return np.where(
-            np.isnan(probabilities[:, 0]), "", np.array(self.classes)[probabilities.argmax(axis=1)]
-        )
+        names = np.array(self.classes)[probabilities.argmax(axis=1)]
+        return np.where(np.isnan(probabilities[:, 0]), "", names)
 
     def parsed(self, documents: Documents, show_progress: bool = False) -> Iterator[Documents]:
         """The documents in parts, with trees of the kind that the model was trained on."""
-        own, brought = self.parser, documents.parser
-        parser = self.other_parser or own.name
-        # A file of trees states no units, and gets the model's.
-        if brought and brought.name in (own.name, parser) and brought.units in (own.units, ""):
-            parser = "builtin"  # which completes drafts, and leaves finished trees alone
-        elif parser not in get_args(ParserName) or (brought and not self.other_parser):
-            remedy = own.name if own.name in get_args(ParserName) else "builtin"
-            given = f"has trees from {brought}" if brought else "is raw text"
+        trained, parsers = self.parser, get_args(ParserName)
+        parsing = Parsing(self.other_parser or trained.name, trained.units, self.stanza_models)
+        fits = parsing.accepts(documents.parser) if documents.parser else trained.name in parsers
+        if not (fits or self.other_parser):
+            given = f"has trees from {documents.parser}" if documents.parser else "is raw text"
+            remedy = f"--parser {trained.name if trained.name in parsers else 'builtin'}"
             raise InputError(
-                f"the model was trained on trees from {own}, but {documents.name} {given}. "
-                f"Give it trees like its own, or have the text parsed with --parser {remedy}."
+                f"the model was trained on trees from {trained}, but {documents.name} {given}. "
+                f"Give it trees like its own, or have the text parsed with {remedy}."
             )
-        elif brought:
-            documents = Documents(documents.name, documents.rows)
-        parsing = Parsing(parser, own.units, self.stanza_models)
         parts = parse_in_parts(documents, parsing, torch.get_num_threads(), show_progress)
         for number, part in enumerate(parts):
-            if not number and part.parser != own:
-                log.warning("the model was trained on trees from %s; it may do worse on %s", own, part.parser)
+            if not number and part.parser != trained:
+                log.warning(f"the model learned from trees from {trained}; it may do worse on {part.parser}")
             yield part
 
     def save(self, folder: str | Path) -> None:
@@ -125,6 +121,7 @@ class Model:
             staged.mkdir()
             (staged / _WEIGHTS).write_bytes(save(self.network.state_dict()))
             (staged / _LEXICON).write_text(json.dumps(self.lexicon.settings))
+            (staged / _SEEN).write_text(json.dumps(self.seen))
             (staged / _SETTINGS).write_text(json.dumps(settings, indent=1))
 
     def _encoded(self, trees: Sequence[Tree | None]) -> Iterator[tuple[list[int], Batch, NodeVectors]]:
@@ -154,35 +151,20 @@ def load(
         inside = sorted(str(found.parent) for found in folder.glob(f"*/{_SETTINGS}"))
         remedy = f"Did you mean {inside[0]}?" if inside else "Give the folder that `herogeo train` wrote."
         raise InputError(f"{folder} is not a model: it has no {_SETTINGS}. {remedy}")
-    try:
-        settings = json.loads((folder / _SETTINGS).read_text("utf-8"))
-        if settings["format"] > FORMAT:
-            raise InputError(
-                f"{folder} has format {settings['format']}, from a newer herogeo. Upgrade to load it."
-            )
-        lexicon, weights = (
-            Lexicon(**json.loads((folder / _LEXICON).read_text("utf-8"))),
-            load_file(folder / _WEIGHTS),
-        )
+    if parser not in (None, *get_args(ParserName)):
+        raise InputError(f"the parser is builtin or stanza; got {parser!r}")
+    with opening(f"the model {folder}", "Copy or train it again."):
+        settings, weights = read_versioned(folder / _SETTINGS, FORMAT), load_file(folder / _WEIGHTS)
+        lexicon = Lexicon(**json.loads((folder / _LEXICON).read_text("utf-8")))
         if len(weights["words"]) != lexicon.size:
             raise ValueError(f"{_LEXICON} does not match the word vectors")
+        recipe, classes = Recipe(**settings["recipe"]), settings["classes"]
         with torch.random.fork_rng(devices=[]):
-            network = HeroNetwork(
-                Recipe(**settings["recipe"]),
-                weights["words"],
-                settings["node_labels"],
-                len(settings["classes"]),
-            )
+            network = HeroNetwork(recipe, weights["words"], settings["node_labels"], len(classes))
         network.load_state_dict(weights)
-        trained_behind = ParserInfo(**settings["parser"])
-        model = Model(network, lexicon, settings["classes"], trained_behind, settings["training"], parser)
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
-        raise InputError(
-            f"the model {folder} is damaged ({error!r:.200}). Copy or train it again."
-        ) from error
-    model.stanza_models = Path(stanza_models) if stanza_models else None
+        model = Model(network, lexicon, classes, ParserInfo(**settings["parser"]), settings["training"])
+        model.seen = json.loads((folder / _SEEN).read_text("utf-8"))
+    model.other_parser, model.stanza_models = parser, Path(stanza_models) if stanza_models else None
     model.network.to(checked_device(device))
     return model
 
@@ -201,7 +183,5 @@ def _as_documents(texts: Iterable[str]) -> Documents:
     for place, text in enumerate(texts):
         if not isinstance(text, str):
             raise InputError(f"text {place} is {text!r:.60}, not a string")
-    return Documents(
-        "raw text",
-        pd.DataFrame({"id": [f"text {place}" for place in range(len(texts))], "text": texts}, dtype=object),
-    )
+    ids = [f"text {place}" for place in range(len(texts))]
+    return Documents("the input", pd.DataFrame({"id": ids, "text": texts}, dtype=object))

@@ -1,13 +1,11 @@
 """Predictions and embeddings as tables, and tables as files."""
 
-import csv
 import json
 import re
-import sys
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from operator import getitem
 from pathlib import Path
-from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -17,70 +15,46 @@ import pyarrow.parquet as pq
 from data_pipeline.arrays import bounds
 from data_pipeline.documents import Documents
 from data_pipeline.errors import InputError
-from data_pipeline.files import replacing
-from data_pipeline.tree import NodeType
+from data_pipeline.files import replacing, write_text
+from data_pipeline.tree import NodeType, Tree
 from herogeo.model import Model
 from herogeo.recipes import Level
 
 _FORMULA = re.compile(r"\s*[=+@-](?![\d.]*$)")
-_TYPE_NAMES = pa.array([kind.name.lower() for kind in NodeType])
+_NEEDS_QUOTES = re.compile(r'[",\r\n]')
+_TYPE_NAMES = np.array([kind.name.lower() for kind in NodeType], object)
+_NODES = pa.schema(
+    {"node": pa.int32(), "parent": pa.int32(), "type": pa.string(), "label": pa.string()}
+    | {"start": pa.int32(), "end": pa.int32()}
+)
 
 
 def predictions(model: Model, part: Documents) -> pa.Table:
     probabilities = model.classify(model.embed_trees(part.trees or []))
     labels = model.name_classes(probabilities)
-    scores = {
-        f"p_{name}": pa.array(column, from_pandas=True)
-        for name, column in zip(model.classes, probabilities.T, strict=True)
-    }
-    ids, statuses = (pa.array(part.rows[name], pa.string()) for name in ("id", "status"))
-    return pa.table({"id": ids, "label": pa.array(labels, mask=labels == ""), **scores, "status": statuses})
+    columns = {"label": pa.array(labels, mask=labels == "")}
+    for name, column in zip(model.classes, probabilities.T, strict=True):
+        columns[f"p_{name}"] = pa.array(column, from_pandas=True)
+    return _table(part, np.arange(len(part)), columns)
 
 
 def embeddings(model: Model, part: Documents, level: Level) -> pa.Table:
     """A row a document, EDU or node. A document without a tree gets one row, empty but for its status."""
-    trees = part.trees or []
-    counts = np.array([tree is not None for tree in trees], int)
-    details: dict[str, pa.Array] = {}
+    trees, counts = part.parsed_trees(), np.array([tree is not None for tree in part.trees or []], int)
     if level == "document":
-        vectors = model.embed_trees(trees)[counts > 0]
+        vectors, details = model.embed_trees(trees), pa.table({})
     else:
-        nodes: list[Any] = [
-            np.flatnonzero((tree.node_type == NodeType.EDU) | (level == "node")) if tree else []
-            for tree in trees
-        ]
-        counts = np.array([len(own) for own in nodes])
-        vectors = np.concatenate(
-            [table[own] for table, own in zip(model.embed_nodes(trees), nodes, strict=True)]
-        )
-        columns = []
-        for tree, own in zip(trees, nodes, strict=True):
-            if tree:
-                labels = tree.node_label.copy()
-                labels[tree.node_type == NodeType.WORD] = tree.words
-                columns.append(
-                    (own, tree.parent[own], tree.node_type[own], labels[own], *tree.character_spans()[own].T)
-                )
-        node, parent, kind, label, start, end = (
-            map(np.concatenate, zip(*columns, strict=True)) if columns else np.zeros((6, 0), int)
-        )
-        details = {
-            "node": pa.array(node, pa.int32()),
-            "parent": pa.array(parent, pa.int32()),
-            "type": _TYPE_NAMES.take(kind),
-            "label": pa.array(label.tolist(), pa.string()),
-            "start": pa.array(start, pa.int32()),
-            "end": pa.array(end, pa.int32()),
-        }
-    document = np.repeat(np.arange(len(trees)), np.maximum(counts, 1))
+        kept = [np.flatnonzero((tree.node_type == NodeType.EDU) | (level == "node")) for tree in trees]
+        counts[counts > 0] = [len(nodes) for nodes in kept]
+        vectors = np.concatenate([model.embed_trees([]), *map(getitem, model.embed_nodes(trees), kept)])
+        details = pa.Table.from_batches(map(_describe, trees, kept), _NODES)
+    document = np.repeat(np.arange(len(part)), np.maximum(counts, 1))
     present = counts[document] > 0
     places = pa.array(np.cumsum(present) - 1, mask=~present)
-    embedding = pa.ListArray.from_arrays(
-        bounds(present * vectors.shape[1]), vectors.ravel(), mask=pa.array(~present)
-    )
-    ids, statuses = (pa.array(part.rows[name], pa.string()).take(document) for name in ("id", "status"))
-    details = {name: column.take(places) for name, column in details.items()}
-    return pa.table({"id": ids, **details, "embedding": embedding, "status": statuses})
+    columns = {name: details[name].take(places) for name in details.column_names}
+    edges = bounds(present * vectors.shape[1])
+    columns["embedding"] = pa.ListArray.from_arrays(edges, vectors.ravel(), mask=pa.array(~present))
+    return _table(part, document, columns)
 
 
 def write_tables(tables: Iterable[pa.Table], out: Path | None, default: str) -> None:
@@ -88,39 +62,61 @@ def write_tables(tables: Iterable[pa.Table], out: Path | None, default: str) -> 
     suffix = out.suffix.lower() if out else default
     if suffix not in (".csv", ".jsonl", ".parquet"):
         raise InputError(f"cannot write {out}: the name must end in .csv, .jsonl or .parquet.")
-    with ExitStack() as stack:
-        path = stack.enter_context(replacing(out)) if out else None
-        if suffix == ".parquet":
-            writer = None
+    first = next(tables := iter(tables))
+    tables = chain([first], tables)
+    if out and suffix == ".parquet":
+        with replacing(out) as path, pq.ParquetWriter(path, first.schema, use_dictionary=False) as writer:
             for table in tables:
-                writer = writer or stack.enter_context(
-                    pq.ParquetWriter(path, table.schema, use_dictionary=False)
-                )
                 writer.write_table(table)
-            return
-        file = stack.enter_context(path.open("w", encoding="utf-8", newline="")) if path else sys.stdout
-        for number, table in enumerate(tables):
-            _write_text(table, file, suffix, header=not number)
-
-
-def _write_text(table: pa.Table, file: TextIO, suffix: str, header: bool) -> None:
-    columns = {name: _cells(table[name].combine_chunks(), suffix) for name in table.column_names}
-    if suffix == ".csv":
-        csv.writer(file).writerows([*[list(columns)] * header, *zip(*columns.values(), strict=True)])
+    elif suffix == ".csv":
+        header = ",".join(map(_csv_cell, first.column_names)) + "\n"
+        write_text(chain([header], chain.from_iterable(map(_csv_lines, tables))), out)
     else:
-        keys = [json.dumps(name) for name in columns]
-        for row in zip(*columns.values(), strict=True):
-            file.write("{" + ", ".join(f"{key}: {cell}" for key, cell in zip(keys, row, strict=True)) + "}\n")
+        write_text(chain.from_iterable(map(_json_lines, tables)), out)
 
 
-def _cells(column: pa.Array, suffix: str) -> list[object]:
-    if pa.types.is_list(column.type):  # Arrow prints each float32 in the fewest digits that bring it back
-        lists = pc.binary_join(column.cast(pa.list_(pa.string())), ",").to_pylist()
-        return [f"[{values}]" if values else "null" if suffix == ".jsonl" else "" for values in lists]
-    if suffix == ".jsonl":
-        return [json.dumps(value) for value in column.to_pylist()]
-    # A spreadsheet would run such a cell as a formula.
-    return [
-        f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
-        for value in column.to_pylist()
-    ]
+def _describe(tree: Tree, nodes: np.ndarray) -> pa.RecordBatch:
+    labels = tree.node_label.copy()
+    labels[tree.node_type == NodeType.WORD] = tree.words
+    columns = (
+        np.arange(len(tree)),
+        tree.parent,
+        _TYPE_NAMES[tree.node_type],
+        labels,
+        *tree.character_spans().T,
+    )
+    return pa.record_batch([column[nodes] for column in columns], schema=_NODES)
+
+
+def _table(part: Documents, document: np.ndarray, columns: dict[str, pa.Array]) -> pa.Table:
+    ids, statuses = (
+        pa.array(part.rows[name].tolist(), pa.string()).take(document) for name in ("id", "status")
+    )
+    return pa.table({"id": ids, **columns, "status": statuses})
+
+
+def _csv_lines(table: pa.Table) -> Iterator[str]:
+    columns = (_vectors(column) if pa.types.is_list(column.type) else column.to_pylist() for column in table)
+    return (",".join(map(_csv_cell, row)) + "\n" for row in zip(*columns, strict=True))
+
+
+def _csv_cell(value: object) -> str:
+    if not isinstance(value, str):
+        return "" if value is None else str(value)
+    if _FORMULA.match(value):  # a spreadsheet would run it
+        value = f"'{value}"
+    return '"' + value.replace('"', '""') + '"' if _NEEDS_QUOTES.search(value) else value
+
+
+def _json_lines(table: pa.Table) -> Iterator[str]:
+    columns = []
+    for name, column in zip(map(json.dumps, table.column_names), table, strict=True):
+        cells = _vectors(column) if pa.types.is_list(column.type) else map(json.dumps, column.to_pylist())
+        columns.append([f"{name}: {cell or 'null'}" for cell in cells])
+    return ("{" + ", ".join(row) + "}\n" for row in zip(*columns, strict=True))
+
+
+def _vectors(column: pa.ChunkedArray) -> list[str | None]:
+    """As JSON arrays. Arrow prints each float32 in the fewest digits that bring it back."""
+    joined = pc.binary_join(column.cast(pa.list_(pa.string())), ",").to_pylist()
+    return [values and f"[{values}]" for values in joined]

@@ -1,6 +1,6 @@
 """The settings of a model and of its training. This module imports nothing heavy."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 from data_pipeline.errors import InputError
@@ -51,10 +51,10 @@ RECIPES = {
         read_all_nodes=True,
         word_dropout=0.1,
         balance_classes=True,
-        epochs=6,
+        epochs=5,
         min_steps=100,
         batch_size=16,
-        lr=2e-3,
+        lr=4e-3,
         lr_falls=True,
     ),
 }
@@ -62,7 +62,11 @@ RECIPES = {
 
 def recipe(name: RecipeName = "default", **overrides: Any) -> Recipe:
     """A named recipe with some settings changed. None leaves a setting as it is."""
-    changes = {option: value for option, value in overrides.items() if value is not None}
+    if name not in RECIPES:
+        raise InputError(f"the recipe is default or paper; got {name!r}")
+    # As plain values: a path or a NumPy number could not be saved.
+    kinds = {key: type(value) for key, value in asdict(RECIPES[name]).items()}
+    changes = {key: kinds.get(key, str)(value) for key, value in overrides.items() if value is not None}
     if "epochs" in changes:
         changes.setdefault("min_steps", 0)
     return replace(RECIPES[name], **changes)

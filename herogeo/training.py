@@ -2,22 +2,21 @@
 
 import logging
 import math
-import time
-from collections.abc import Sequence
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch.nn import functional
+from torch.nn.functional import cross_entropy
 
 from data_pipeline.arrays import runs
 from data_pipeline.corpus import read_corpus
 from data_pipeline.documents import Documents, some
 from data_pipeline.errors import InputError
 from data_pipeline.progress import progress_bar
-from data_pipeline.splits import make_split
-from data_pipeline.tree import Tree
+from data_pipeline.splits import fingerprints, make_split
 from herogeo.metrics import score
 from herogeo.model import Model, checked_device
 from herogeo.network import HeroNetwork, NumberedTrees
@@ -43,47 +42,48 @@ def train(
     """
     documents = corpus if isinstance(corpus, Documents) else read_corpus(Path(corpus))
     fitting, validation = _parts(documents, recipe.seed)
-    classes = sorted(set(fitting.rows["label"]))
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
-        model = _untrained(fitting, classes, recipe)
+        model = _untrained(fitting, recipe)
         model.network.to(checked_device(device)).encoder.engine = engine
-        _fit(model, fitting, validation, show_progress)
+        model.training = {"corpus": fitting.name, "documents": len(fitting)}
+        model.training |= _fit(model, fitting, validation, show_progress)
+    model.seen = sorted(set(fingerprints([*fitting.rows["text"], *validation.rows["text"]])))
     return model
 
 
 def _parts(documents: Documents, seed: int) -> tuple[Documents, Documents]:
-    if "label" not in documents.rows or not (documents.rows["label"] != "").any():
-        raise InputError(
-            f"{documents.name} has no labels to train on. Name their column with preprocess --label-column."
-        )
+    name = documents.name
+    if not any(documents.rows.get("label", ())):
+        raise InputError(f"{name} has no labels to train on. Name their column: preprocess --label-column.")
     usable = documents.labelled()
-    classes = sorted(set(usable.rows["label"]))
-    if len(classes) < 2:
-        raise InputError(
-            f"{documents.name} has only one class ({some(classes)}), and training needs two or more."
-        )
-    fitting, validation = (usable.where(usable.rows["split"] == split) for split in ("train", "validation"))
+    if len(classes := set(usable.rows["label"])) < 2:
+        raise InputError(f"{name} has only one class ({some(classes)}), and training needs two or more.")
+    fitting, validation = (usable.where(usable.rows["split"] == part) for part in ("train", "validation"))
     if len(fitting) and not len(validation):
         log.warning("the corpus has no validation part, so an eighth of its training part is held out")
         held_out = make_split(fitting.rows, seed, {"train": 7 / 8, "validation": 1 / 8}) == "validation"
         fitting, validation = fitting.where(~held_out), fitting.where(held_out)
-    missing = sorted(set(usable.rows["label"][usable.rows["split"] != "unused"]) - set(fitting.rows["label"]))
-    if missing or not len(validation) or fitting.rows["label"].nunique() < 2:
-        problem = (
-            f"no training document has the class {some(missing)}" if missing else "there are too few to split"
-        )
-        raise InputError(
-            f"{documents.name}: {problem}. "
-            "Add documents (equal texts, and a group, count as one), or give a split column."
+    remedy = "Add documents (equal texts, and a group, count as one), or give a split column."
+    learned = set(fitting.rows["label"])
+    if missing := sorted(set(usable.rows["label"][usable.rows["split"] != "unused"]) - learned):
+        raise InputError(f"{name}: no training document has the class {some(missing)}. {remedy}")
+    if len(learned) < 2 or not len(validation):
+        raise InputError(f"{name}: there are too few documents to train and validate on. {remedy}")
+    if missing := sorted(learned - set(validation.rows["label"])):
+        log.warning(
+            "no validation document has the class %s, so the epoch is chosen without it", some(missing)
         )
     return fitting, validation
 
 
-def _untrained(fitting: Documents, classes: list[str], recipe: Recipe) -> Model:
+def _untrained(fitting: Documents, recipe: Recipe) -> Model:
     assert fitting.parser is not None
-    trees = _trees(fitting)
+    trees, classes = fitting.parsed_trees(), sorted(set(fitting.rows["label"]))
     lexicon, table = load_vectors(recipe.vectors, recipe.dim)
+    if not lexicon.settings["pieces"]:
+        known = np.diff(lexicon.bags(word for tree in trees[:200] for word in tree.words).edges).mean()
+        log.log(logging.INFO if known > 0.5 else logging.WARNING, f"{known:.0%} of words have a vector")
     if recipe.learn_words:
         lexicon = lexicon.extended(tree.words for tree in trees)
         table = np.pad(table, ((0, lexicon.size - len(table)), (0, 0)))
@@ -92,95 +92,82 @@ def _untrained(fitting: Documents, classes: list[str], recipe: Recipe) -> Model:
     return Model(network, lexicon, classes, fitting.parser)
 
 
-def _fit(model: Model, fitting: Documents, validation: Documents, show_progress: bool) -> None:
+def _fit(model: Model, fitting: Documents, validation: Documents, show_progress: bool) -> dict[str, Any]:
+    """Leave the model at its best epoch, and return which that was, with every epoch's scores."""
     network, recipe = model.network, model.network.recipe
-    numbered = NumberedTrees(_trees(fitting), model.lexicon, network.encoder)
-    gold, validation_gold = (
-        np.searchsorted(model.classes, part.rows["label"].to_numpy(str)) for part in (fitting, validation)
-    )
-    weight = (
-        len(gold) / len(model.classes) / np.bincount(gold)[gold]
-        if recipe.balance_classes
-        else np.ones(len(gold))
-    )
-    targets, weights = torch.from_numpy(gold).to(network.words.device), network.words.new_tensor(weight)
-    dense = [parameter for parameter in network.parameters() if parameter is not network.words]
-    optimizers: list[torch.optim.Optimizer] = [torch.optim.Adam(dense, recipe.lr, fused=True)]
-    if recipe.learn_words:
-        optimizers.append(torch.optim.SparseAdam([network.words], recipe.lr))
-
-    def step(members: np.ndarray, rate: float) -> float:
-        network.zero_grad()
-        total = 0.0
-        for part in runs((len(numbered.trees[member]) for member in members), _PASS_NODES):
-            own = members[part]
-            loss = (
-                functional.cross_entropy(network(numbered.batch(own)), targets[own], reduction="none")
-                @ weights[own]
-            )
-            (loss / recipe.batch_size).backward()
-            total += loss.item()
-        torch.nn.utils.clip_grad_norm_(dense, recipe.clip, foreach=True)
-        for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = rate
-            optimizer.step()
-        return total
-
-    steps = math.ceil(len(gold) / recipe.batch_size)
-    epochs = max(recipe.epochs, math.ceil(recipe.min_steps / steps))
-    generator, history = np.random.default_rng(recipe.seed), list[dict[str, Any]]()
-    best, best_state = (-math.inf, 0.0, 0), {}
+    epoch_steps = math.ceil(len(fitting) / recipe.batch_size)
+    epochs = max(recipe.epochs, math.ceil(recipe.min_steps / epoch_steps))
+    gold = _gold(model, validation)
+    history: list[dict[str, Any]] = []
+    best, best_state = (-1.0, 0.0, 0), {}
     with progress_bar(show_progress) as progress:
-        task = progress.add_task("training", total=epochs * steps)
+        steps = iter(
+            progress.track(_steps(model, fitting, epochs), epochs * epoch_steps, description="training")
+        )
         for epoch in range(1, epochs + 1):
-            started, loss, order = time.perf_counter(), 0.0, generator.permutation(len(gold))
-            network.train()
-            for number in range(steps):
-                left = 1 - ((epoch - 1) * steps + number) / (epochs * steps) if recipe.lr_falls else 1
-                loss += step(
-                    order[number * recipe.batch_size :][: recipe.batch_size], recipe.lr * left
-                ) / len(gold)
-                progress.advance(task)
-            probabilities = model.classify(model.embed_trees(_trees(validation)))
+            loss = sum(islice(steps, epoch_steps)) / len(fitting)
+            probabilities = model.classify(model.embed_trees(validation.parsed_trees()))
             if not (math.isfinite(loss) and np.isfinite(probabilities).all()):
                 if not history:
                     raise InputError("the loss became NaN in the first epoch. Try a lower --lr.")
                 log.warning("the loss became NaN in epoch %d, so training stops here", epoch)
                 break
-            scores = score(validation_gold, probabilities)
+            scores = score(gold, probabilities)
             history.append({"epoch": epoch, "loss": loss, "validation": scores})
-            seconds = time.perf_counter() - started
-            log.info(
-                "epoch %d: loss %.4f, validation macro-F1 %.3f, %.1f s",
-                epoch,
-                loss,
-                scores["macro_f1"],
-                seconds,
-            )
+            log.info("epoch %d: loss %.4f, validation macro-F1 %.3f", epoch, loss, scores["macro_f1"])
             # Of equally good epochs, the one that gives the right classes the most probability.
-            rank = (
-                scores["macro_f1"],
-                probabilities[np.arange(len(validation)), validation_gold].mean(),
-                epoch,
-            )
+            rank = scores["macro_f1"], probabilities[np.arange(len(gold)), gold].mean(), epoch
             if rank > best:
-                best, best_state = (
-                    rank,
-                    {
-                        name: value.detach().clone()
-                        for name, value in network.named_parameters()
-                        if value.requires_grad
-                    },
-                )
+                best = rank
+                best_state = {
+                    name: own.detach().clone()
+                    for name, own in network.named_parameters()
+                    if own.requires_grad
+                }
+        if len(history) == epochs:
+            next(steps, None)  # lets the bar count the last step
     network.load_state_dict(best_state, strict=False)
     network.zero_grad()
-    model.training = {
-        "corpus": fitting.name,
-        "documents": len(fitting),
-        "best_epoch": best[2],
-        "history": history,
-    }
+    return {"best_epoch": best[2], "history": history}
 
 
-def _trees(documents: Documents) -> Sequence[Tree]:
-    return [tree for tree in documents.trees or [] if tree]
+def _steps(model: Model, fitting: Documents, epochs: int) -> Iterator[float]:
+    """Take each step of Adam in turn, and yield its documents' summed loss."""
+    network, recipe = model.network, model.network.recipe
+    numbered, gold = (
+        NumberedTrees(fitting.parsed_trees(), model.lexicon, network.encoder),
+        _gold(model, fitting),
+    )
+    targets = torch.from_numpy(gold).to(network.words.device)
+    weights = (
+        network.words.new_tensor(len(gold) / len(model.classes) / np.bincount(gold))
+        if recipe.balance_classes
+        else None
+    )
+    dense = [parameter for parameter in network.parameters() if parameter is not network.words]
+    optimizers: list[torch.optim.Optimizer] = [torch.optim.Adam(dense, recipe.lr, fused=True)]
+    if recipe.learn_words:
+        optimizers.append(torch.optim.SparseAdam([network.words], recipe.lr))
+    generator, cuts = (
+        np.random.default_rng(recipe.seed),
+        range(recipe.batch_size, len(gold), recipe.batch_size),
+    )
+    batches = (batch for _ in range(epochs) for batch in np.split(generator.permutation(len(gold)), cuts))
+    for step, members in enumerate(batches):
+        network.train().zero_grad()
+        total = 0.0
+        for part in runs((len(numbered.trees[member]) for member in members), _PASS_NODES):
+            logits = network(numbered.batch(members[part]))
+            loss = cross_entropy(logits, targets[members[part]], weights, reduction="sum")
+            (loss / recipe.batch_size).backward()
+            total += loss.item()
+        torch.nn.utils.clip_grad_norm_(dense, recipe.clip, foreach=True)
+        left = 1 - step / (epochs * (len(cuts) + 1)) if recipe.lr_falls else 1
+        for optimizer in optimizers:
+            optimizer.param_groups[0]["lr"] = recipe.lr * left
+            optimizer.step()
+        yield total
+
+
+def _gold(model: Model, documents: Documents) -> np.ndarray:
+    return np.array([model.classes.index(label) for label in documents.rows["label"]])

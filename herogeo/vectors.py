@@ -1,18 +1,20 @@
 """Pretrained word vectors: the built-in ones, GloVe from the hub, or a file."""
 
 import gzip
-import logging
+import io
 import zipfile
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from data_pipeline.documents import some
 from data_pipeline.errors import InputError
 from data_pipeline.pieces import as_floats, load_pieces
 from herogeo.lexicon import Lexicon
 
-log = logging.getLogger(__name__)
 _GLOVE_WIDTHS = (50, 100, 200, 300)
 _BUILTIN_SCALE = 0.3
 
@@ -24,13 +26,26 @@ def load_vectors(source: str, dim: int) -> tuple[Lexicon, np.ndarray]:
         table = as_floats(stored[:, :dim])
         table = np.pad(table * np.float32(_BUILTIN_SCALE / table.std()), ((0, 0), (0, dim - table.shape[1])))
         return Lexicon(pieces.names, pieces=True), table
-    if source == "glove":
-        with zipfile.ZipFile(_download_glove(dim)) as archive, archive.open(f"glove.6B.{dim}d.txt") as lines:
-            return _read(lines, source, dim)
-    if not Path(source).is_file():
+    path = Path(_download_glove(dim) if source == "glove" else source)
+    if not path.is_file():
         raise InputError(f"--vectors is builtin, glove or a file, and there is no file {source}.")
-    with gzip.open(source) if source.endswith(".gz") else Path(source).open("rb") as file:
-        return _read(file, source, dim)
+    try:
+        with _opened(path, dim) as file:
+            return _read(io.TextIOWrapper(file, "utf-8-sig", errors="replace"), source, dim)
+    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+
+
+def _opened(path: Path, dim: int) -> Any:
+    """Of the files in a zip archive, the only one, or else the one named for this width as GloVe's are."""
+    if path.suffix != ".zip":
+        return gzip.open(path) if path.suffix == ".gz" else path.open("rb")
+    with zipfile.ZipFile(path) as archive:
+        names = archive.namelist()
+        fitting = [name for name in names if len(names) == 1 or f".{dim}d." in name]
+        if not fitting:
+            raise InputError(f"{path} has no vectors of width {dim}. It holds {some(names, 10)}.")
+        return archive.open(fitting[0])
 
 
 def _download_glove(dim: int) -> str:
@@ -47,12 +62,12 @@ def _download_glove(dim: int) -> str:
         ) from error
 
 
-def _read(lines: Iterable[bytes], source: str, dim: int) -> tuple[Lexicon, np.ndarray]:
+def _read(lines: Iterable[str], source: str, dim: int) -> tuple[Lexicon, np.ndarray]:
     """GloVe's or word2vec's text format. A word may hold spaces; of a repeated word, the first is kept."""
     vectors: dict[str, np.ndarray] = {}
     for number, line in enumerate(lines, 1):
-        fields = line.removeprefix(b"\xef\xbb\xbf").split()
-        if not fields or (number == 1 and len(fields) == 2 and b"".join(fields).isdigit()):
+        fields = list(filter(None, line.rstrip("\n").replace("\t", " ").split(" ")))
+        if not fields or (number == 1 and len(fields) == 2 and "".join(fields).isdigit()):
             continue
         if not vectors and len(fields) != dim + 1:
             raise InputError(
@@ -65,7 +80,7 @@ def _read(lines: Iterable[bytes], source: str, dim: int) -> tuple[Lexicon, np.nd
             vector = np.zeros(0, np.float32)
         if len(vector) != dim or not np.isfinite(vector).all():
             raise InputError(f"{source}, line {number}: expected a word and {dim} numbers.")
-        vectors.setdefault(b" ".join(fields[:-dim]).decode(errors="replace"), vector)
+        vectors.setdefault(" ".join(fields[:-dim]), vector)
     if not vectors:
         raise InputError(f"{source} holds no vectors.")
     return Lexicon(list(vectors), pieces=False), np.stack(list(vectors.values()))

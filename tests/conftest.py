@@ -7,8 +7,8 @@ import pytest
 from hypothesis import settings
 
 import herogeo
-from data_pipeline.inputs import read_input
 from data_pipeline.preprocess import preprocess
+from data_pipeline.readers import read_input
 from herogeo.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -7,20 +7,18 @@ from dataclasses import replace
 import numpy as np
 
 from data_pipeline.arrays import strings
-from data_pipeline.draft import Draft, Gap, Source, Spans, Tokens
+from data_pipeline.draft import Draft, Gap, Source, Tokens
 from data_pipeline.errors import InputError
-from data_pipeline.formats.escapes import UNSAFE, code
-from data_pipeline.tree import EDU_LABEL, NodeType, Tree
+from data_pipeline.formats.escapes import UNSAFE, escape, unescape
+from data_pipeline.tree import EDU_LABEL, NodeType, Spans, Tree
 
 # A tag with its word, or an opening bracket with its label, or a closing bracket, or stray text.
 _TOKEN = re.compile(r"\(\s*([^\s()]+)\s+([^\s()]+)\s*\)|(\()\s*([^\s()]*)|(\))|([^\s()]+)", re.ASCII)
-_UNSAFE = re.compile(rf"{UNSAFE}|[()\\]|-(?=LRB|RRB)")
-_ESCAPED = re.compile(r"-(?:LRB|RRB|U\+([0-9A-F]{4}))-")
-_ESCAPES = {"(": "-LRB-", ")": "-RRB-"}
-_UNESCAPES = {escape: bracket for bracket, escape in _ESCAPES.items()}
+_UNSAFE = re.compile(rf"{UNSAFE}|[()\\]")
 _PENN_WORDS = {"-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
 # A copyright banner, and a trace that lacks its -NONE-.
 _PENN_CLUTTER = re.compile(r"^\*x\*.*|\([A-Z]+-[\w-]+ \*[^\s()]*\)", re.MULTILINE)
+_TOPS = ("", "ROOT", "TOP")
 _NOT_WORDS = ("-NONE-", "CODE", "SU")
 _WORD, _TAG, _PHRASE, _EDU, _RELATION = map(int, NodeType)
 
@@ -34,7 +32,7 @@ def write_brackets(tree: Tree) -> str:
 
 
 def tagged(tag: str, word: str) -> str:
-    return f"({tag} {_UNSAFE.sub(lambda match: _ESCAPES.get(match[0]) or code(match[0]), word)})"
+    return f"({tag} {escape(word, _UNSAFE)})"
 
 
 def brackets_at_words(tree: Tree) -> Iterator[tuple[list[str], int]]:
@@ -54,11 +52,15 @@ def read_bracket_file(text: str) -> list[Source]:
     """Our own trees are a document each. A treebank file, which has no EDUs, is one document."""
     if not re.search(rf"\(\s*{EDU_LABEL}\s*\(", text):
         return [read_treebank(text) or ""]
-    trees = list(read_brackets(text))
-    for number, tree in enumerate(trees, 1):
-        if tree:
-            tree.check(f"tree {number}")
-    return [tree or "" for tree in trees]
+    trees = enumerate(read_brackets(text), 1)
+    return [_as_draft(tree.check(f"tree {number}")) if tree else "" for number, tree in trees]
+
+
+def _as_draft(tree: Tree) -> Draft:
+    """Brackets hold no sentences and no dependencies, so the parser adds those."""
+    phrases, units, relations = map(tree.spans, (NodeType.PHRASE, NodeType.EDU, NodeType.RELATION))
+    tokens = _spaced(list(tree.words))
+    return Draft(tokens, unit_starts=units.start, tags=tree.tags(), phrases=phrases, relations=relations)
 
 
 def read_treebank(text: str) -> Draft | None:
@@ -68,13 +70,9 @@ def read_treebank(text: str) -> Draft | None:
         words = [
             str(_PENN_WORDS.get(word, word)).replace("\\/", "/").replace("\\*", "*") for word in tree.words
         ]
-        is_phrase = tree.node_type == _PHRASE
-        labels = (re.split(r"[-=|]", label)[0] for label in tree.node_label[is_phrase])
-        phrases = Spans.of(
-            (start, end, label)
-            for (start, end), label in zip(tree.word_spans()[is_phrase].tolist(), labels, strict=True)
-            if label not in ("", "ROOT", "TOP")
-        )
+        start, end, label = tree.spans(NodeType.PHRASE)
+        bare = (re.split(r"[-=|]", name)[0] for name in label)
+        phrases = Spans.of(span for span in zip(start, end, bare, strict=True) if span[2] not in _TOPS)
         drafts.append(Draft(_spaced(words), np.zeros(1, np.int64), tags=tree.tags(), phrases=phrases))
     if not drafts:
         return None
@@ -111,7 +109,7 @@ def read_brackets(text: str, ignored_tags: Container[str] = ()) -> Iterator[Tree
                 nodes.append((_RELATION if above_units else _EDU if label == EDU_LABEL else _PHRASE, label))
                 parent.append(-1)
         elif tag not in ignored_tags:
-            words.append(_ESCAPED.sub(_unescape, word) if "-" in word else word)
+            words.append(unescape(word) if "-" in word else word)
             nodes += [(_WORD, ""), (_TAG, tag)]
             parent += [size + 1, -1]
         if not stack:
@@ -143,7 +141,3 @@ def _imported(nodes: list[tuple[int, str]], parent: list[int], words: list[str])
 
 def _spaced(words: list[str]) -> Tokens:
     return Tokens.spaced(words, np.full(len(words), Gap.SPACE))
-
-
-def _unescape(match: re.Match[str]) -> str:
-    return chr(int(match[1], 16)) if match[1] else _UNESCAPES[match[0]]

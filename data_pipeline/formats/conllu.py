@@ -1,6 +1,5 @@
 """CoNLL-U: a word a line. Ours carries the whole tree in the MISC column, as `Tree=(S(NP*)`."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -8,13 +7,11 @@ import conllu
 import numpy as np
 
 from data_pipeline.arrays import bounds, strings
-from data_pipeline.draft import Draft, Gap, Tokens
+from data_pipeline.draft import Draft, Gap, Source, Tokens
 from data_pipeline.errors import InputError
 from data_pipeline.formats.brackets import brackets_at_words, read_brackets, tagged
 from data_pipeline.formats.escapes import escape, safe_label, unescape
 from data_pipeline.tree import EDU_LABEL, Tree
-
-_SEPARATORS = re.compile(r"[|=]")
 
 
 def write_conllu(tree: Tree, name: str) -> str:
@@ -35,9 +32,7 @@ def write_conllu(tree: Tree, name: str) -> str:
             )
             opened, closed = brackets[word]
             notes = ["Seg=B-seg"] * (EDU_LABEL in opened) + ["SpaceAfter=No"] * (not spaced[word])
-            notes.append(
-                "Tree=" + "".join(f"({escape(label, _SEPARATORS)}" for label in opened) + "*" + ")" * closed
-            )
+            notes.append("Tree=" + "".join(f"({safe_label(label)}" for label in opened) + "*" + ")" * closed)
             columns = (
                 word - start + 1,
                 words[word],
@@ -55,18 +50,18 @@ def write_conllu(tree: Tree, name: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def read_conllu(text: str) -> list[tuple[str | None, Draft | Tree]]:
+def read_conllu(text: str) -> list[tuple[str | None, Source]]:
     """Each `# newdoc` with its id. A column counts only if every word of the document has it."""
     documents: list[tuple[str | None, list[conllu.TokenList]]] = []
     try:
-        for sentence in conllu.parse(text.replace("\r\n", "\n")):
+        for sentence in conllu.parse(text):
             if not documents or {"newdoc", "newdoc id"} & set(sentence.metadata):
                 documents.append((sentence.metadata.get("newdoc id"), []))
-            if len(sentence):
+            if any(isinstance(token["id"], int) for token in sentence):
                 documents[-1][1].append(sentence)
     except conllu.exceptions.ParseException as error:
         raise InputError(f"not CoNLL-U: {error}") from error
-    return [(name, _document(sentences)) for name, sentences in documents if sentences]
+    return [(name, _document(sentences) if sentences else "") for name, sentences in documents]
 
 
 def _document(sentences: list[conllu.TokenList]) -> Draft | Tree:
@@ -118,7 +113,7 @@ def _whole_tree(draft: Draft, brackets: list[str]) -> Tree:
     trees = list(
         read_brackets(
             "".join(
-                unescape(around).replace("*", tagged(tag, word), 1)
+                around.replace("*", tagged(tag, word), 1)
                 for around, tag, word in zip(brackets, draft.tags, draft.tokens.words, strict=True)
             )
         )

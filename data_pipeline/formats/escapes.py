@@ -1,15 +1,16 @@
-"""Characters that a format cannot hold are written as -U+XXXX-, and read back as they were."""
+"""Characters that a format cannot hold are written as -LRB-, -RRB- or -U+XXXX-."""
 
 import re
 
-_ESCAPED = re.compile(r"-U\+([0-9A-F]{4,5}|10[0-9A-F]{4})-")
+_ESCAPED = re.compile(r"-(?:LRB|RRB|U\+([0-9A-F]{4,5}|10[0-9A-F]{4}))-")
+_BRACKETS = {"(": "-LRB-", ")": "-RRB-", "-LRB-": "(", "-RRB-": ")"}
 #: No format takes spaces or control characters in a word. A hyphen must not seem to start an escape.
-UNSAFE = r"[\s\x00-\x1f\x7f-\x9f\ufffe\uffff]|-(?=U\+)"
+UNSAFE = r"[\s\x00-\x1f\x7f-\x9f\ufffe\uffff]|-(?=LRB|RRB|U\+)"
 _UNSAFE = re.compile(UNSAFE)
 
 
 def code(character: str) -> str:
-    return f"-U+{ord(character):04X}-"
+    return _BRACKETS.get(character) or f"-U+{ord(character):04X}-"
 
 
 def escape(word: str, unsafe: re.Pattern[str] = _UNSAFE) -> str:
@@ -17,7 +18,7 @@ def escape(word: str, unsafe: re.Pattern[str] = _UNSAFE) -> str:
 
 
 def unescape(word: str) -> str:
-    return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), word)
+    return _ESCAPED.sub(lambda match: chr(int(match[1], 16)) if match[1] else _BRACKETS[match[0]], word)
 
 
 def safe_label(label: str) -> str:

@@ -6,9 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from data_pipeline.arrays import ranges
-from data_pipeline.draft import Spans
 from data_pipeline.simd import compiled
-from data_pipeline.tree import EDU_LABEL, NodeType
+from data_pipeline.tree import EDU_LABEL, NodeType, Spans
 
 
 def assemble(

@@ -94,6 +94,9 @@ class Units(NamedTuple):
     """The EDUs of some documents, end to end."""
 
     features: np.ndarray  #: (units, width), pooled from the syntax encoder
+    cohesion: (
+        np.ndarray
+    )  #: (units, 10): how alike the words are across the gap before each, and the one after
     words: np.ndarray  #: (units,) how many words each holds
     breaks: np.ndarray  #: (units,) the kind of gap before each; see BREAKS
     lengths: np.ndarray  #: (documents,) how many units each holds
@@ -113,17 +116,16 @@ class Discourse:
         layout = _layout(
             net, "unit_layout", [self.breaks[:-1] * BREAKS + self.breaks[1:], *sizes], _SIZES, _UNIT_WIDTH
         )
-        own = net.linear("unit", net.dropout(units.features, 0.4), _UNIT_WIDTH, relu=True) + layout
+        own = net.linear("unit", net.dropout(units.features, 0.4), _UNIT_WIDTH, relu=True)
+        own = own + layout + net.linear("cohesion", 3 * units.cohesion, _UNIT_WIDTH)
         context = net.bilstm("context", net.dropout(own, 0.3), units.lengths, _UNIT_WIDTH)
         states = net.dropout(net.join([own, context]), 0.4)
         # A span's edge is seen through the unit inside it and the one outside.
-        opening = net.linear(
-            "opening", net.join([states, states[np.maximum(unit - 1, first)]]), _PAIR_WIDTH, relu=True
-        )
-        self._opening = net.linear("span_pair", opening, _PAIR_WIDTH) * 0.25
-        self._closing = net.linear(
-            "closing", net.join([states, states[np.minimum(unit + 1, last)]]), _PAIR_WIDTH, relu=True
-        )
+        before, after = states[np.maximum(unit - 1, first)], states[np.minimum(unit + 1, last)]
+        opening = net.linear("opening", net.join([states, before]), _PAIR_WIDTH, relu=True)
+        closing = net.linear("closing", net.join([states, after]), _PAIR_WIDTH, relu=True)
+        self._opening = net.linear("span_pair", net.dropout(opening, 0.3), _PAIR_WIDTH) * 0.25
+        self._closing = net.dropout(closing, 0.3)
         self._corners = [net.linear(f"corner{corner}", states, _PAIR_WIDTH) for corner in range(4)]
 
     def span_scores(self, start: np.ndarray, end: np.ndarray) -> Rows:

@@ -13,16 +13,16 @@ import numpy as np
 from safetensors import safe_open
 
 from data_pipeline.arrays import bounds, ranges, runs, strings
-from data_pipeline.draft import Draft, Gap, Spans
+from data_pipeline.draft import Draft, Gap
 from data_pipeline.parser.assemble import assemble
 from data_pipeline.parser.charts import best_heads, best_phrases
 from data_pipeline.parser.discourse import Charts, best_trees
 from data_pipeline.parser.layers import CompiledLayers
 from data_pipeline.parser.networks import Discourse, Labels, Syntax, Units, sentence_scores
+from data_pipeline.parser.pooling import cohesion, pool
 from data_pipeline.parser.words import Words
 from data_pipeline.pieces import SHIPPED, load_pieces
-from data_pipeline.simd import blend, compiled
-from data_pipeline.tree import Tree
+from data_pipeline.tree import Spans, Tree
 
 #: Longer sentences are analysed in stretches, which keeps the charts' cost linear in a document.
 LONGEST_STRETCH = 200
@@ -38,13 +38,16 @@ class Analysis(NamedTuple):
     heads: np.ndarray  #: a root heads itself
     dependencies: np.ndarray
     edu_starts: np.ndarray  #: (words,) bool
-    edu_features: np.ndarray  #: (EDUs, width)
+    edu_states: np.ndarray  #: (EDUs, width); see `pool`
+    edu_words: np.ndarray  #: (EDUs, width)
 
     def units(self, breaks: np.ndarray, lengths: np.ndarray) -> Units:
         """`breaks` has the kind of gap before each word, and `lengths` each document's word count."""
         starts = np.flatnonzero(self.edu_starts)
         per_document = np.diff(np.searchsorted(starts, bounds(lengths)))
-        return Units(self.edu_features, np.diff(starts, append=len(breaks)), breaks[starts], per_document)
+        alike = cohesion(self.edu_words, bounds(per_document))
+        features = np.concatenate([self.edu_states, self.edu_words], axis=1)
+        return Units(features, alike, np.diff(starts, append=len(breaks)), breaks[starts], per_document)
 
 
 class Parser:
@@ -158,7 +161,7 @@ class Parser:
             base + heads,
             strings(labels.dependencies)[dependency_scores.argmax(1)],
             edu_starts,
-            _pool(syntax.states, syntax.inputs, np.append(np.flatnonzero(edu_starts), edges[-1])),
+            *pool(syntax.states, syntax.inputs, np.append(np.flatnonzero(edu_starts), edges[-1])),
         )
 
     def _network(self, name: str) -> tuple[CompiledLayers, Any]:
@@ -208,20 +211,3 @@ def _unchained(start: np.ndarray, end: np.ndarray, label: np.ndarray, names: lis
     return Spans(
         np.repeat(start, lengths[label]), np.repeat(end, lengths[label]), strings(chain(*chains))[links]
     )
-
-
-@compiled
-def _pool(states: np.ndarray, inputs: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """For each EDU: its first, last and mean encoder state, and its mean and first word vector."""
-    width, narrow = states.shape[1], inputs.shape[1]
-    pooled = np.zeros((len(edges) - 1, 3 * width + 2 * narrow), np.float32)
-    for edu in range(len(pooled)):
-        first, end = edges[edu], edges[edu + 1]
-        row, one, share = pooled[edu], np.float32(1), np.float32(1 / (end - first))
-        blend(row, states[first], one, False)
-        blend(row[width:], states[end - 1], one, False)
-        for word in range(first, end):
-            blend(row[2 * width :], states[word], share, True)
-            blend(row[3 * width :], inputs[word], share, True)
-        blend(row[3 * width + narrow :], inputs[first], one, False)
-    return pooled

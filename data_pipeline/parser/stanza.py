@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from data_pipeline.arrays import bounds, runs, strings
-from data_pipeline.draft import Draft, Spans
+from data_pipeline.draft import Draft
 from data_pipeline.errors import InputError
 from data_pipeline.parser.tokens import tokens_at
+from data_pipeline.tree import Spans
 
 _CUTTERS = "tokenize,mwt"
 _ANALYSERS = "pos,lemma,depparse,constituency"

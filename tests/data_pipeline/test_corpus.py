@@ -64,7 +64,7 @@ def test_a_run_that_stops_leaves_the_earlier_corpus_whole(folder):
 def test_someone_elses_folder_and_a_busy_one_are_refused(folder):
     with pytest.raises(InputError, match="is not a corpus"):
         preprocess(Documents("rows", ROWS), folder.parent)
-    with FileLock(folder / ".lock"), pytest.raises(InputError, match="another run"):
+    with FileLock(folder / ".herogeo_lock"), pytest.raises(InputError, match="another run"):
         preprocess(Documents("rows", ROWS), folder)
 
 

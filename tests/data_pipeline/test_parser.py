@@ -6,13 +6,12 @@ from hypothesis import strategies as st
 
 from data_pipeline import preprocess
 from data_pipeline.documents import Documents
-from data_pipeline.draft import Spans
 from data_pipeline.formats.brackets import write_brackets
-from data_pipeline.inputs import read_input
 from data_pipeline.parser.assemble import assemble
 from data_pipeline.parser.tokens import draft, tokenize
 from data_pipeline.preprocess import Parsing, parse_in_parts
-from data_pipeline.tree import NodeType
+from data_pipeline.readers import read_input
+from data_pipeline.tree import NodeType, Spans
 
 parse = Parsing().parse
 fragments = st.sampled_from(

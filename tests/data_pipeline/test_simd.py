@@ -21,8 +21,8 @@ def test_product_equals_numpy_and_stays_inside_its_matrix(rows, inner, columns, 
 def test_activations_are_close_to_the_true_ones():
     @numba.njit
     def both(values):
-        return np.array([[tanh(x), sigmoid(x)] for x in values])
+        return np.array([tanh(x) for x in values]), np.array([sigmoid(x) for x in values])
 
     x = np.append(np.linspace(-30, 30, 200_001), [-1e30, 1e30]).astype(np.float32)
-    true = np.stack([np.tanh(x.astype(float)), (1 + np.tanh(x.astype(float) / 2)) / 2], axis=1)
-    assert np.abs(both(x) - true).max() < 4e-7
+    true = np.stack([np.tanh(x.astype(float)), (1 + np.tanh(x.astype(float) / 2)) / 2])
+    assert np.abs(np.stack(both(x)) - true).max() < 4e-7

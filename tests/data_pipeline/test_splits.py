@@ -11,6 +11,13 @@ def test_each_class_is_shared_out_70_10_20():
     assert counts[["train", "validation", "test"]].values.tolist() == [[630, 90, 180], [70, 10, 20]]
 
 
+def test_a_few_large_groups_still_reach_every_part():
+    rows = pd.DataFrame({"text": map(str, range(160)), "group": [str(n // 20) for n in range(160)]})
+    rows["label"] = rows["group"].astype(int) % 2
+    counts = pd.crosstab(rows["label"], make_split(rows))
+    assert counts[["train", "validation", "test"]].values.tolist() == [[40, 20, 20]] * 2
+
+
 def test_the_seed_decides():
     rows = pd.DataFrame({"text": map(str, range(100))})
     assert list(make_split(rows, seed=1)) == list(make_split(rows, seed=1)) != list(make_split(rows, seed=2))
@@ -30,4 +37,4 @@ def test_a_given_split_that_leaks_is_reported(caplog):
     report_leaks(
         pd.DataFrame({"text": ["a", "A ", "b"], "group": ["", "", "g"], "split": ["train", "test", "test"]})
     )
-    assert caplog.messages == ["1 of 2 test documents share their text with a training document"]
+    assert caplog.messages == ["1 of 2 test documents share their text with a training one"]

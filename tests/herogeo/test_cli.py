@@ -95,6 +95,23 @@ def test_embed_of_nothing_but_a_blank_text(cli, model_folder, level):
     assert (row["id"], row["embedding"]) == ("blank.txt", None)
 
 
+def test_evaluate_does_not_score_what_the_model_learned_from(cli, model_folder):
+    cli("preprocess", "--seed", 7, "--out", "resplit")
+
+    def scored(*arguments):
+        return json.loads(cli("evaluate", model_folder, *arguments, "--json").out)
+
+    assert scored("sample")["n"] == 34 and scored("sample", "--split", "all")["n"] == 168
+    resplit = scored("resplit")
+    assert resplit["n"] < 17 and resplit["n"] + resplit["left_out"] == 34
+
+
+def test_naming_other_units_parses_a_corpus_anew(cli, corpus):
+    assert (
+        cli("parse", corpus, "--units", "sentence").out == cli("parse", "sample", "--units", "sentence").out
+    )
+
+
 def test_a_corpus_and_its_text_give_the_same_output(cli, corpus, model_folder):
     for command in (["predict", "--model", model_folder], ["parse", "--format", "json"]):
         assert cli(*command, corpus).out == cli(*command, "sample").out
@@ -107,7 +124,7 @@ def test_a_corpus_and_its_text_give_the_same_output(cli, corpus, model_folder):
 def test_parse_reads_back_what_it_writes(cli, news, form, out):
     trees = cli("parse", news).out.splitlines()
     assert trees[1] == "()"
-    cli("parse", news, "--format", form, "--out", out)
+    cli("parse", news, "--out", out, *["--format", form] * ("." not in out))
     assert cli("parse", out).out.splitlines() == (trees if form in ("brackets", "json") else trees[::2])
 
 
@@ -142,6 +159,8 @@ def test_a_model_takes_only_trees_like_its_own_unless_a_parser_is_named(cli, cor
         ("train CORPUS --vectors absent.txt", "no file absent.txt"),
         ("train CORPUS --device abacus", "cannot use the device"),
         ("train CORPUS --out MODEL", "never overwritten"),
+        ("train CORPUS --out news.csv/model", "news.csv"),
+        ("parse . --out news.csv", "would overwrite the input"),
         ("evaluate . CORPUS", "is not a model"),
         ("evaluate MODEL news.csv", "has no labels"),
         ("evaluate MODEL CORPUS --split holdout", "has no holdout part"),

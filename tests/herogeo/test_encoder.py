@@ -6,8 +6,8 @@ from torch_geometric.loader import DataLoader
 
 import herogeo
 from data_pipeline.errors import InputError
-from data_pipeline.inputs import read_input
 from data_pipeline.preprocess import preprocess
+from data_pipeline.readers import read_input
 from data_pipeline.tree import NodeType
 from herogeo.engines.reference import aggregate
 
@@ -24,7 +24,7 @@ def data(tmp_path):
 def distinct_encoder(variant, labels, **options):
     torch.manual_seed(0)
     encoder = herogeo.HeroEncoder(8, variant, labels, **options)
-    for gru in encoder.grus:
+    for gru in encoder.grus.values():
         torch.nn.init.normal_(gru, std=0.5)
     return encoder
 
@@ -46,10 +46,9 @@ def test_each_variant_picks_the_bi_gru_that_the_paper_names(data, variant, engin
     encoder, words = distinct_encoder(variant, data.labels, engine=engine), torch.randn(4, 8)
 
     def node(label, *children):
-        which = {"unified": 0, "level": int(label == "NS-cause"), "attribute": data.labels.index(label)}[
-            variant
-        ]
-        return aggregate(list(children), encoder.grus[which])
+        level = "discourse" if label == "NS-cause" else "syntax"
+        name = {"unified": "all", "level": level, "attribute": label}[variant]
+        return aggregate(list(children), encoder.grus[f"[{name}]"])
 
     first = node("EDU", node("NP", node("DT", words[0]), node("NN", words[1])), node("VBD", words[2]))
     nodes = encoder(words, data[0])
@@ -68,30 +67,38 @@ def test_an_unseen_label_gets_the_mean_of_the_known_bi_grus(data, share_weights)
         torch.randn(1, 8),
     )
     shared = encoder.shared if share_weights else 0
-    tag = aggregate([word[0]], shared + sum(encoder.grus) / 3)
+    tag = aggregate([word[0]], shared + sum(encoder.grus.values()) / 3)
     torch.testing.assert_close(
-        encoder(word, data[1])[1:], torch.stack([tag, aggregate([tag], shared + encoder.grus[1])])
+        encoder(word, data[1])[1:], torch.stack([tag, aggregate([tag], shared + encoder.grus["[EDU]"])])
     )
+
+
+def test_a_state_dict_loads_only_under_its_own_labels():
+    saved, reordered = distinct_encoder("attribute", [".", "NP"]), herogeo.HeroEncoder(8, labels=["NP", "."])
+    reordered.load_state_dict(saved.state_dict())
+    assert torch.equal(reordered.grus["[NP]"], saved.grus["[NP]"])
+    with pytest.raises(RuntimeError, match="VP"):
+        herogeo.HeroEncoder(8, labels=[".", "VP"]).load_state_dict(saved.state_dict())
 
 
 def test_adam_does_not_move_a_label_that_a_step_lacks(data):
     encoder = distinct_encoder("attribute", data.labels)
     optimizer = torch.optim.Adam(encoder.parameters())
     for graph in data:
-        before = [gru.detach().clone() for gru in encoder.grus]
+        before = [gru.detach().clone() for gru in encoder.grus.values()]
         optimizer.zero_grad()
         encoder(torch.randn(len(graph.word_id), 8), graph)[-1].sum().backward()
         optimizer.step()
     moved = [
         label
-        for label, old, new in zip(data.labels, before, encoder.grus, strict=True)
+        for label, old, new in zip(data.labels, before, encoder.grus.values(), strict=True)
         if not torch.equal(old, new)
     ]
     assert moved == ["EDU", "UH"]
 
 
 def test_pygs_loader_batches_graphs_without_changing_a_vector(corpus):
-    data = herogeo.TreeDataset(corpus, split="test")
+    data = herogeo.TreeDataset(corpus, split="test").shuffle()
     encoder, table = distinct_encoder("attribute", data.labels), torch.nn.Embedding(len(data.vocabulary), 8)
     batch = next(iter(DataLoader(data, batch_size=5)))
     together = encoder(table(batch.word_id), batch)

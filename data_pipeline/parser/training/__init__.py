@@ -15,9 +15,9 @@ def train_parser(treebanks: Path, out: Path, epochs: int | None = None) -> None:
 
     stages = {
         "pieces": lambda: distil_pieces(out),
-        "sentences": lambda: train_sentences(treebanks, out, epochs or 6),
+        "sentences": lambda: train_sentences(treebanks, out, epochs or 8),
         "syntax": lambda: train_syntax(treebanks, out, epochs or 32),
-        "discourse": lambda: train_discourse(treebanks, out, epochs or 30),
+        "discourse": lambda: train_discourse(treebanks, out, epochs or 10),
     }
     out.mkdir(parents=True, exist_ok=True)
     for name, run in stages.items():

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from data_pipeline.datasets import read_dataset
-from data_pipeline.draft import Draft, Spans, Tokens
+from data_pipeline.draft import Draft, Tokens
 from data_pipeline.errors import InputError
 from data_pipeline.formats.brackets import read_treebank
 from data_pipeline.formats.conllu import read_conllu
@@ -78,19 +78,11 @@ def news(split: str) -> list[Annotated]:
     """The automatic parses of ReCOVery that the HERO authors released. Class labels are not read."""
     source = read_dataset("recovery-trees")
     source, documents = source.where(source.rows["split"] == split), []
-    for name, tree in zip(source.rows["id"], filter(None, source.trees or []), strict=True):
-        is_phrase = tree.node_type == NodeType.PHRASE
-        start, end = tree.word_spans()[is_phrase].T
+    for name, tree in zip(source.rows["id"], source.parsed_trees(), strict=True):
         tokens = Tokens(list(tree.words), tree.offsets, np.ones(len(tree.words), int))
-        draft = Draft(
-            tokens,
-            tree.sentence_starts,
-            tags=tree.tags(),
-            phrases=Spans(start, end, tree.node_label[is_phrase]),
-        )
-        documents.append(
-            Annotated(name, [replace(sentence, automatic=True) for sentence in _sentences(draft)])
-        )
+        draft = Draft(tokens, tree.sentence_starts, tags=tree.tags(), phrases=tree.spans(NodeType.PHRASE))
+        sentences = [replace(sentence, automatic=True) for sentence in _sentences(draft)]
+        documents.append(Annotated(name, sentences))
     return documents
 
 

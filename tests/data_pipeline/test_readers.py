@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from data_pipeline.errors import InputError
-from data_pipeline.inputs import Columns, read_input
+from data_pipeline.readers import Columns, read_input
 
 ROWS = pd.DataFrame(
     {
@@ -105,6 +105,30 @@ def test_a_folder_takes_its_labels_from_subfolders(tmp_path):
     ]
 
 
+def test_a_folder_of_splits_with_a_readme_deeper_folders_and_a_link(tmp_path):
+    for name in ["news/README.md", "news/train/fake/2020/a.txt", "elsewhere/b.txt", "news/test/.keep"]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("Text.")
+    (tmp_path / "news/test/real").symlink_to(tmp_path / "elsewhere")
+    rows = read_input(tmp_path / "news").rows
+    assert rows[["split", "label"]].values.tolist() == [["test", "real"], ["train", "fake"]]
+
+
+def test_quotes_that_happen_to_pair_up_across_a_tsvs_lines_merge_no_rows(tmp_path):
+    rows = read(tmp_path, "a.tsv", 'text\tlabel\n"Open\ta\nmiddle\tb\nclosed"\tc\n')
+    assert rows["label"].tolist() == ["a", "b", "c"]
+
+
+def test_an_empty_row_keeps_its_number_where_rows_have_no_ids(tmp_path):
+    rows = read(tmp_path, "a.csv", "text,label\nOne.,a\n,\nThree.,b\n")
+    assert rows.values.tolist() == [["1", "One.", "a"], ["2", "", ""], ["3", "Three.", "b"]]
+
+
+def test_evenly_spaced_ids_in_a_parquet_index(tmp_path):
+    table = pd.DataFrame({"text": ["a", "b"]}, pd.RangeIndex(101, 103, name="id"))
+    assert read(tmp_path, "a.parquet", table.to_parquet())["id"].tolist() == ["101", "102"]
+
+
 def test_standard_input_is_one_document(monkeypatch):
     monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=io.BytesIO("Één.\nTwo.".encode())))
     assert read_input("-").rows.values.tolist() == [["stdin", "Één.\nTwo."]]
@@ -119,6 +143,9 @@ def test_standard_input_is_one_document(monkeypatch):
         ("a.csv", 'text,label\nx,y\n"open,y\nz,y\n', "line 3: a quote"),
         ("a.csv", "text,text\nx,y\n", "2 columns named 'text'"),
         ("a.csv", "text,split\nx,holdout\n", "row 1: the split is 'holdout'"),
+        ("a.csv", "id,type,body\n1,text,One.\n2,link,Two.\n", "no column 'text'"),
+        ("a.csv", "text\nIt’s open\n".encode() + b"caf\xe9\n", "Save it as UTF-8"),
+        ("a.csv", "text\nIt is open\n".encode("utf-16-le"), "Save it as UTF-8"),
         ("a.csv", "", "is empty"),
         ("a.csv", "text,label\n", "has no rows"),
         ("a.csv.gz", "text\nx\n", "damaged"),

@@ -1,0 +1,36 @@
+"""A tree as a record of plain lists: a line of `parse --format json`, or a row of a corpus."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from data_pipeline.errors import InputError
+from data_pipeline.tree import Tree
+
+#: Each of a tree's arrays, and the type of its values.
+FIELDS: dict[str, type] = {
+    "parent": np.int32,
+    "node_type": np.int8,
+    "node_label": object,
+    "words": object,
+    "offsets": np.int32,
+    "sentence_starts": np.int32,
+    "paragraph_starts": np.int32,
+    "heads": np.int32,
+    "dependencies": object,
+}
+
+
+def write_record(tree: Tree | None) -> dict[str, list]:
+    return {name: getattr(tree, name).tolist() if tree else [] for name in FIELDS}
+
+
+def read_record(record: Mapping[Any, Any], name: str) -> Tree | None:
+    try:
+        tree = Tree(**{field: np.array(list(record[field]), kind) for field, kind in FIELDS.items()})
+        if not all(isinstance(word, str) for word in (*tree.words, *tree.node_label, *tree.dependencies)):
+            raise TypeError("words and labels must be strings")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name}: the tree's columns are damaged ({error}).") from error
+    return tree.check(name) if len(tree) else None

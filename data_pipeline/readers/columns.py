@@ -1,0 +1,123 @@
+"""A user's table, with its id, text, label, group and split under those names and in one form."""
+
+import json
+import logging
+import re
+from collections import Counter
+from dataclasses import asdict, dataclass
+
+import pandas as pd
+import pyarrow as pa
+
+from data_pipeline.corpus import RESERVED_COLUMNS
+from data_pipeline.documents import SPLIT_NAMES, SPLITS, class_key, some
+from data_pipeline.errors import InputError
+
+log = logging.getLogger(__name__)
+# Half an emoji, as left by cutting a post short, cannot be stored.
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The user's names for the columns. None means the usual name, if there is such a column."""
+
+    id: str | None = None
+    text: str | None = None
+    label: str | None = None
+    group: str | None = None
+    split: str | None = None
+
+
+def standardised(table: pd.DataFrame, columns: Columns, source: str, labelled: bool) -> pd.DataFrame:
+    names = [str(name).strip() for name in table.columns]
+    wanted = {role: name for role, name in asdict(columns).items() if labelled or role in ("id", "text")}
+    found = {role: _place(names, role, name, source) for role, name in wanted.items()}
+    places = {role: place for role, place in found.items() if place is not None}
+    # Without ids, a row is known by its number, so even an empty one must stay.
+    if "id" in places and (empty := table.astype(object).eq("").all(axis=1)).any():
+        log.warning(
+            "%s: rows with nothing in them, passed over: %s", source, some(map(str, table.index[empty] + 1))
+        )
+        table = table[~empty].reset_index(drop=True)
+    rows: dict[str, object] = {"id": [str(number) for number in range(1, len(table) + 1)]}
+    for role, place in places.items():
+        values = _strings(table.iloc[:, place], role, source)
+        rows[role] = (
+            values if role == "text" else _CLEANERS[role]([value.strip() for value in values], source)
+        )
+    for place, name in enumerate(names if labelled else []):
+        column = table.iloc[:, place]
+        if place not in places.values() and (name or column.astype(str).any()):
+            name = name or f"column_{place + 1}"
+            while name in rows or name in RESERVED_COLUMNS:
+                name = f"source_{name}"
+            rows[name] = _storable(column)
+    return pd.DataFrame(rows)
+
+
+def _place(names: list[str], role: str, chosen: str | None, source: str) -> int | None:
+    wanted = (chosen or role).strip()
+    exact = [place for place, name in enumerate(names) if name == wanted]
+    places = exact or [place for place, name in enumerate(names) if name.lower() == wanted.lower()]
+    if len(places) > 1:
+        raise InputError(f"{source} has {len(places)} columns named {wanted!r}. Rename all but one.")
+    if not places and (chosen or role == "text"):
+        raise InputError(
+            f"{source} has no column {wanted!r}; its columns are {some(names, 20)}. "
+            f"Name the {role} column with --{role}-column."
+        )
+    return places[0] if places else None
+
+
+def _strings(column: pd.Series, role: str, source: str) -> list[str]:
+    values = []
+    for row, (value, missing) in enumerate(zip(column.tolist(), column.isna().tolist(), strict=True), 1):
+        if isinstance(value, list | dict | bytes):
+            raise InputError(f"{source}, row {row}: the {role} is {value!r:.60}, but must be one string.")
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        values.append("" if missing else _SURROGATE.sub("\ufffd", str(value)))
+    return values
+
+
+def _ids(values: list[str], source: str) -> list[str]:
+    ids = [value or f"row-{row}" for row, value in enumerate(values, 1)]
+    if repeated := [value for value, count in Counter(ids).items() if count > 1]:
+        log.warning("%s: ids that stand on more than one row: %s", source, some(repeated))
+    return ids
+
+
+def _splits(values: list[str], source: str) -> list[str]:
+    for row, value in enumerate(values, 1):
+        if value.lower() not in SPLIT_NAMES:
+            raise InputError(f"{source}, row {row}: the split is {value!r}, not one of {some(SPLITS)}.")
+    if blank := [str(row) for row, value in enumerate(values, 1) if not value]:
+        log.warning("%s: rows without a split, and so unused: %s", source, some(blank))
+    return [SPLIT_NAMES[value.lower()] for value in values]
+
+
+def _one_spelling(values: list[str], source: str) -> list[str]:
+    """Of a name's spellings, the commonest wins."""
+    commonest: dict[str, str] = {}
+    ranked = (value for value, _ in Counter(values).most_common())
+    spelling = {value: commonest.setdefault(class_key(value), value) for value in ranked}
+    if merged := [f"{value} as {kept}" for value, kept in spelling.items() if value != kept]:
+        log.warning("%s: read %s", source, some(merged))
+    return [spelling[value] for value in values]
+
+
+def _storable(column: pd.Series) -> pd.Series:
+    """A column whose values are not all of one plain type is kept as JSON text."""
+    if column.dtype != object:
+        return column
+    try:
+        array = pa.array(column, from_pandas=True)
+        if not pa.types.is_nested(array.type):
+            return pd.Series(array, dtype=pd.ArrowDtype(array.type))
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        pass
+    return column.map(json.dumps, na_action="ignore").astype("string")
+
+
+_CLEANERS = {"id": _ids, "label": _one_spelling, "group": _one_spelling, "split": _splits}

@@ -1,0 +1,35 @@
+"""The command line. A command reads its options, calls the library and prints.
+
+Each imports what it needs when it runs, so that `--help` and a mistyped option answer at once.
+"""
+
+import logging
+import sys
+
+import typer
+
+from data_pipeline.errors import InputError
+from herogeo.cli import models, trees
+
+app = typer.Typer(
+    help="HERO: parse documents into trees of discourse and syntax, then classify and embed them by style.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (trees.preprocess, models.train, models.evaluate, models.predict, models.embed, trees.parse):
+    app.command()(command)
+for parser_command in (trees.train_parser, trees.score_parser):
+    app.command(rich_help_panel="The built-in parser")(parser_command)
+
+
+def main() -> None:
+    from data_pipeline.progress import show_notices
+
+    show_notices()
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    try:
+        app(prog_name="herogeo")
+    except (InputError, OSError) as error:
+        logging.getLogger(__name__).error("%s", error)
+        sys.exit(1)

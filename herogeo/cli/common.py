@@ -1,0 +1,68 @@
+"""The options and small steps that several commands share."""
+
+import json
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from data_pipeline.errors import InputError
+from herogeo.recipes import ParserName
+
+if TYPE_CHECKING:
+    from data_pipeline.documents import Documents
+
+log = logging.getLogger(__name__)
+
+INPUT = "A table, a file of text or trees, a folder of them, a corpus, - for stdin, or a data set's name."
+_CUTS = "What the text is cut into already: any of tokens (by spaces), sentences, edus (by lines)."
+Input = Annotated[str, Argument(metavar="INPUT", help=INPUT)]
+Column = Annotated[str | None, Option(help="The column, if it does not have the usual name.", metavar="NAME")]
+Given = Annotated[str | None, Option(metavar="A,B", help=_CUTS)]
+Parser = Annotated[ParserName | None, Option(help="Parse the text with this.", show_default="builtin")]
+OtherParser = Annotated[
+    ParserName | None, Option(help="Parse the text with this.", show_default="as trained")
+]
+StanzaModels = Annotated[Path | None, Option(envvar="HEROGEO_STANZA", help="A folder of Stanza's models.")]
+Units = Annotated[Literal["edu", "sentence"] | None, Option(help="Of discourse.", show_default="edu")]
+Workers = Annotated[int | None, Option(min=1, help="Processes that parse.", show_default="one a core")]
+Threads = Annotated[int | None, Option(min=1, help="Cores to use.", show_default="all")]
+Device = Annotated[str, Option(help="A PyTorch device.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1)]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+def read(source: str, given: str | None, *, labelled: bool = True, **columns: str | None) -> "Documents":
+    from data_pipeline.readers import Columns, read_input
+
+    cuts: list[Any] = [cut.strip() for cut in given.split(",")] if given else []
+    if not set(cuts) <= {"tokens", "sentences", "edus"}:
+        raise InputError(f"--given takes tokens, sentences or edus, with commas between; got {given!r}")
+    return read_input(source, Columns(**columns), labelled, cuts)
+
+
+def mention_sample(documents: "Documents") -> None:
+    if "the bundled sample" in documents.name:
+        log.info(
+            "using the bundled sample: invented, model-written and model-labelled; its scores are no result"
+        )
+
+
+def use_threads(threads: int | None) -> None:
+    import torch
+
+    if threads:
+        torch.set_num_threads(threads)
+
+
+def print_scores(scores: dict[str, Any], as_json: bool) -> None:
+    import rich
+    from rich.table import Table
+
+    if as_json:
+        return print(json.dumps(scores))
+    table = Table(box=None, show_header=False, pad_edge=False)
+    for name, value in scores.items():
+        table.add_row(name, f"{value:.3f}" if isinstance(value, float) else str(value))
+    rich.print(table)

@@ -1,0 +1,90 @@
+"""The commands that make trees."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from data_pipeline.files import check_not_input
+from herogeo.cli import common
+from herogeo.cli.common import AsJson, Column, Given, Input, Parser, Seed, StanzaModels, Units, Workers
+
+Format = Literal["brackets", "json", "conllu", "rs3", "dis"]
+Treebanks = Annotated[Path, Argument(help="The folder with gum.tar.gz, ewt.tar.gz and masc.tar.gz.")]
+
+
+def preprocess(
+    source: Annotated[str, Argument(metavar="[INPUT]", help=common.INPUT)] = "sample",
+    out: Annotated[Path, Option(help="The corpus folder.")] = Path("corpus"),
+    text_column: Column = None,
+    label_column: Column = None,
+    id_column: Column = None,
+    group_column: Column = None,
+    split_column: Column = None,
+    given: Given = None,
+    parser: Parser = None,
+    stanza_models: StanzaModels = None,
+    units: Units = None,
+    workers: Workers = None,
+    seed: Seed = 0,
+) -> None:
+    """Parse documents into a corpus of trees."""
+    from data_pipeline.preprocess import Parsing, preprocess
+
+    columns = {"label": label_column, "group": group_column, "split": split_column}
+    documents = common.read(source, given, labelled=True, id=id_column, text=text_column, **columns)
+    common.mention_sample(documents)
+    corpus = preprocess(documents, out, Parsing(parser, units, stanza_models), workers=workers, seed=seed)
+    splits = ", ".join(f"{size} {split}" for split, size in Counter(corpus["splits"]).most_common())
+    classes = f"{len(corpus['classes'])} classes" if corpus["classes"] else "no labels"
+    print(f"wrote {out}: {corpus['documents']} documents ({splits}), {corpus['words']} words, {classes}")
+
+
+def parse(
+    source: Input,
+    form: Annotated[Format | None, Option("--format", show_default="by --out, or brackets")] = None,
+    out: Annotated[Path | None, Option(help="A file; a new folder for several rs3 or dis trees.")] = None,
+    text_column: Column = None,
+    id_column: Column = None,
+    given: Given = None,
+    parser: Parser = None,
+    stanza_models: StanzaModels = None,
+    units: Units = None,
+    workers: Workers = None,
+) -> None:
+    """Print each document's tree. Given trees are completed, and converted."""
+    from data_pipeline.formats.export import export
+    from data_pipeline.preprocess import Parsing, parse_in_parts
+
+    check_not_input(out, Path(source))
+    documents = common.read(source, given, labelled=False, id=id_column, text=text_column)
+    parts = parse_in_parts(documents, Parsing(parser, units, stanza_models), workers, out is not None)
+    export(parts, len(documents), form, out)
+
+
+def train_parser(
+    treebanks: Treebanks,
+    out: Annotated[Path, Option(help="A folder for the weights. Finished stages in it are kept.")],
+    epochs: Annotated[int | None, Option(min=1, help="For every stage.", show_default="as shipped")] = None,
+    threads: Annotated[int, Option(min=1, help="Cores to use.")] = 1,
+) -> None:
+    """Train the built-in parser again."""
+    from data_pipeline.parser.training import train_parser
+
+    common.use_threads(threads)
+    train_parser(treebanks, out, epochs)
+    print(f"wrote {out}")
+
+
+def score_parser(
+    treebanks: Treebanks,
+    weights: Annotated[Path | None, Option(help="What train-parser wrote.", show_default="shipped")] = None,
+    split: Literal["dev", "test"] = "test",
+    as_json: AsJson = False,
+) -> None:
+    """Score the built-in parser on the treebanks."""
+    from data_pipeline.parser.parser import Parser
+    from data_pipeline.parser.training.scores import score_parser
+
+    common.print_scores(score_parser(Parser(weights) if weights else Parser(), treebanks, split), as_json)
