@@ -28,9 +28,8 @@ def tfidf(known, new):
         lowercase=False, token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), min_df=2, sublinear_tf=True
     )
     fitting = known.rows[known.rows["split"] == "train"]
-    svm = make_pipeline(words, LinearSVC(class_weight="balanced", random_state=0)).fit(
-        fitting["text"], fitting["label"]
-    )
+    svm = make_pipeline(words, LinearSVC(class_weight="balanced", random_state=0))
+    svm.fit(fitting["text"], fitting["label"])
     return np.outer(svm.decision_function(new.rows["text"]), [-1, 1])
 
 
@@ -54,12 +53,8 @@ def main():
         for fold in held_out:
             pooled[fold] = method(unsplit.where(~fold), unsplit.where(fold))
         split = score(gold[test], method(documents.where(~test), documents.where(test)))
-        print(
-            json.dumps(
-                {"method": method.__name__, "authors' split": split, "publishers": score(gold, pooled)}
-            ),
-            flush=True,
-        )
+        scores = {"authors' split": split, "publishers": score(gold, pooled)}
+        print(json.dumps({"method": method.__name__, **scores}), flush=True)
 
 
 if __name__ == "__main__":

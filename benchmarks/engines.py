@@ -47,14 +47,11 @@ def peer_cell(weight):
 
 def contenders(trees, options):
     """For each name, its parameters and one function a batch that returns the roots' vectors."""
-    words = {
-        word: row for row, word in enumerate(sorted({word.lower() for tree in trees for word in tree.words}))
-    }
+    forms = sorted({word.lower() for tree in trees for word in tree.words})
+    words = {word: row for row, word in enumerate(forms)}
     labels = sorted({label for tree in trees for label in tree.node_label} - {""})
     vectors = torch.randn(len(words), peers.DIM)
-    groups = [
-        range(start, min(start + options.batch, len(trees))) for start in range(0, len(trees), options.batch)
-    ]
+    groups = np.split(np.arange(len(trees)), range(options.batch, len(trees), options.batch))
     start = HeroEncoder(peers.DIM, options.variant, labels)
     for gru in start.grus.values():
         gru.data += 0.05 * torch.randn_like(gru)
@@ -65,9 +62,8 @@ def contenders(trees, options):
 
         def ours(batch, encoder=encoder):
             leaf = batch.bags.rows[batch.leaf]
-            return lambda: encoder.encode(vectors, leaf, batch.parent, batch.node_type, batch.label_id).of(
-                batch.edges[1:] - 1
-            )
+            arrays, roots = (leaf, batch.parent, batch.node_type, batch.label_id), batch.edges[1:] - 1
+            return lambda: encoder.encode(vectors, *arrays).of(roots)
 
         yield engine, encoder.parameters(), [ours(numbered.batch(group)) for group in groups]
     set_id = labels.index if options.variant == "attribute" else lambda _: 0

@@ -25,16 +25,13 @@ def measure(folder, *arguments):
     with psutil.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
         while process.poll() is None:
             with suppress(psutil.Error, subprocess.TimeoutExpired):
-                peak = max(
-                    peak, sum(own.memory_info().rss for own in [process, *process.children(recursive=True)])
-                )
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in family))
                 process.wait(0.1)
         if process.returncode:
             sys.exit(f"failed: {command}")
-        return {
-            "seconds": round(time.perf_counter() - started, 1),
-            "megabytes": peak >> 20,
-        }, process.stdout.read()
+        cost = {"seconds": round(time.perf_counter() - started, 1), "megabytes": peak >> 20}
+        return cost, process.stdout.read()
 
 
 def main():

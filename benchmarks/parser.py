@@ -41,11 +41,8 @@ def against_spacy(rows, spacy_python, folder):
     words = sum(len(text.split()) for text in rows["text"])
     ours = timed(preprocess, Documents("benchmark", rows), folder, workers=1)
     one_core = {**os.environ, "OMP_NUM_THREADS": "1"}
-    theirs = float(
-        subprocess.check_output(
-            [spacy_python, "-c", SPACY], input=rows["text"].to_json(orient="values"), text=True, env=one_core
-        )
-    )
+    texts = rows["text"].to_json(orient="values")
+    theirs = float(subprocess.check_output([spacy_python, "-c", SPACY], input=texts, text=True, env=one_core))
     return {"herogeo": round(words / ours), "spacy": round(words / theirs), "ratio": round(theirs / ours, 2)}
 
 
@@ -55,11 +52,8 @@ def main():
     parser.add_argument("--workers", type=int, nargs="*", default=[1, 2])
     options = parser.parse_args()
     news = read_dataset("recovery").rows
-    bodies = news.assign(
-        text=[
-            text.removeprefix(f"{title}\n\n") for text, title in zip(news["text"], news["title"], strict=True)
-        ]
-    )
+    titled = zip(news["text"], news["title"], strict=True)
+    bodies = news.assign(text=[text.removeprefix(f"{title}\n\n") for text, title in titled])
     Parsing().parse(["The weights are read and the kernels loaded, as spaCy's are. Then the clock starts."])
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "corpus")

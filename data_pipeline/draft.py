@@ -1,7 +1,7 @@
 """A document that is partly analysed: what a user, a treebank or another parser brings along."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import IntEnum
 from itertools import chain
 from typing import Any, NamedTuple
@@ -21,6 +21,9 @@ class Gap(IntEnum):
     BLANK_LINE = 3
 
 
+_SPACING = ("", " ", "\n", "\n\n")
+
+
 class Tokens(NamedTuple):
     words: list[str]
     offsets: np.ndarray  #: (words, 2) int32: start and end in the text
@@ -29,7 +32,7 @@ class Tokens(NamedTuple):
     @classmethod
     def spaced(cls, words: Sequence[str], gaps: Sequence[int] | np.ndarray) -> "Tokens":
         """Tokens that come without a text. See `text` for the one that they stand for."""
-        widths = np.array([0, 1, 1, 2])[np.asarray(gaps)]
+        widths = np.array([len(spacing) for spacing in _SPACING])[np.asarray(gaps)]
         widths[0] = 0
         lengths = np.array([len(word) for word in words])
         ends = bounds(widths + lengths)[1:]
@@ -37,9 +40,8 @@ class Tokens(NamedTuple):
         return cls(list(words), offsets, np.array([Gap.BLANK_LINE, *gaps[1:]], np.int64))
 
     def text(self) -> str:
-        return "".join(
-            ("", " ", "\n", "\n\n")[gap] + word for gap, word in zip(self.gaps, self.words, strict=True)
-        )[2:]
+        pieces = (_SPACING[gap] + word for gap, word in zip(self.gaps, self.words, strict=True))
+        return "".join(pieces).removeprefix(_SPACING[Gap.BLANK_LINE])
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,9 @@ class Draft:
     heads: np.ndarray | None = None  #: -1 at a sentence's root; needs `sentence_starts`
     dependencies: np.ndarray | None = None  #: needs `heads`
     relations: Spans | None = None  #: needs `unit_starts`
+
+    def layers(self) -> list[str]:
+        return [layer.name for layer in fields(self) if getattr(self, layer.name) is not None]
 
     @classmethod
     def join(cls, drafts: Sequence["Draft"]) -> "Draft":

@@ -56,10 +56,9 @@ class Parsing:
     def parse(self, sources: Sequence[Source]) -> list[Tree | None]:
         """A tree for each, or None for a blank text."""
         texts = [item for item in sources if isinstance(item, str) and item.strip()]
-        cut = iter(
-            _stanza(self.stanza_models).drafts(texts) if self.parser == "stanza" else map(draft, texts)
-        )
-        items = [(next(cut) if item.strip() else None) if isinstance(item, str) else item for item in sources]
+        cut = _stanza(self.stanza_models).drafts(texts) if self.parser == "stanza" else map(draft, texts)
+        fresh = iter(cut)
+        items = [(next(fresh) if one.strip() else None) if isinstance(one, str) else one for one in sources]
         drafts = (item for item in items if isinstance(item, Draft))
         trees = _builtin().complete(drafts, sentence_units=self.units == "sentence")
         return [next(trees) if isinstance(item, Draft) else item for item in items]

@@ -11,15 +11,9 @@ _console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft
 
 
 def progress_bar(shown: bool = True) -> Progress:
-    columns = (
-        "{task.description}",
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(elapsed_when_finished=True),
-    )
-    return Progress(
-        *columns, console=_console, disable=not shown, redirect_stdout=False, refresh_per_second=4
-    )
+    clock = TimeRemainingColumn(elapsed_when_finished=True)
+    columns = "{task.description}", BarColumn(), MofNCompleteColumn(), clock
+    return Progress(*columns, console=_console, disable=not shown, redirect_stdout=False)
 
 
 class _Notices(logging.Handler):

@@ -82,9 +82,7 @@ def _tile(vectors: int, lanes: int, pairs: bool = False) -> Any:
 
         def spread(value: Any) -> Any:
             first = builder.insert_element(register(None), value, index(0))
-            return builder.shuffle_vector(
-                first, first, ir.Constant(ir.VectorType(ir.IntType(32), lanes), None)
-            )
+            return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))
 
         rows, columns = clamped(top, 1, TILE_ROWS, height), clamped(left, lanes, vectors, width)
         sums = [[cgutils.alloca_once_value(builder, register(None)) for _ in columns] for _ in rows]
@@ -174,11 +172,9 @@ def tanh(x: np.float32) -> np.float32:
     x = f(8.7) if x > f(8.7) else x
     x = f(-8.7) if x < f(-8.7) else x
     s = x * x
-    odd = (((f(1.38793963e-8) * s + f(2.09800167e-5)) * s + f(3.51787825e-3)) * s + f(0.133997317)) * s + f(1)
-    even = (((f(7.98886874e-7) * s + f(3.32224969e-4)) * s + f(2.59615784e-2)) * s + f(0.467330532)) * s + f(
-        1
-    )
-    return x * odd / even
+    odd = ((f(1.38793963e-8) * s + f(2.09800167e-5)) * s + f(3.51787825e-3)) * s + f(0.133997317)
+    even = ((f(7.98886874e-7) * s + f(3.32224969e-4)) * s + f(2.59615784e-2)) * s + f(0.467330532)
+    return x * (odd * s + f(1)) / (even * s + f(1))
 
 
 @kernel

@@ -54,9 +54,8 @@ class BiGRUAggregation(Aggregation):
             torch.stack([first[:count] + step, last[:count] - step]) for step, count in enumerate(running)
         ]
         half = self.dim // 2
-        w, u = (
-            self.weight.view(3 * half, 3, 2, half).permute(2, 0, 1, 3).flatten(2).split([self.dim, half], 1)
-        )
+        by_direction = self.weight.view(3 * half, 3, 2, half).permute(2, 0, 1, 3).flatten(2)
+        w, u = by_direction.split([self.dim, half], 1)
         u_z, u_h, u_r = u.chunk(3, -1)
         projected = torch.bmm(nn.functional.embedding(torch.cat(steps, 1), x), w)
         states: list[Tensor] = []

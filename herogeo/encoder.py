@@ -1,6 +1,7 @@
 """HERO's tree encoder, as an ordinary PyTorch module."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import TYPE_CHECKING, get_args
 
 import numpy as np
@@ -97,7 +98,7 @@ class HeroEncoder(nn.Module):
         key[is_word] = leaf
         grus = list(self.grus.values())
         if used[-1]:
-            grus.append(torch.stack(grus).mean(0))
+            grus.append(reduce(torch.add, grus) / len(grus))
         weights = torch.stack([grus[number] for number in np.flatnonzero(used)] or grus[:1])
         if self.shared is not None:
             weights = weights.add_(self.shared)

@@ -34,11 +34,8 @@ def evaluate(model: Model, documents: Documents, split: str | None = None) -> di
     scored = (gold >= 0) & ~np.isnan(probabilities[:, 0])
     if not scored.any():
         raise InputError(f"{documents.name} has no new text with a label in the part {split!r}.")
-    return {
-        "split": split,
-        **score(gold[scored], probabilities[scored]),
-        "left_out": total - int(scored.sum()),
-    }
+    left_out = total - int(scored.sum())
+    return {"split": split, **score(gold[scored], probabilities[scored]), "left_out": left_out}
 
 
 def _part(documents: Documents, split: str) -> Documents:

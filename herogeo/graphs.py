@@ -105,9 +105,8 @@ def flat_arrays(graph: Data, encoder: HeroEncoder) -> tuple[np.ndarray, ...]:
     tables = graph.label_names if "label_names" in graph else [encoder.labels]
     tables = tables if isinstance(tables, list) else [tables]
     edges = graph.ptr.tolist() if len(tables) > 1 else [0, size]
-    renumbered = {
-        id(names): np.append(encoder.label_ids(names), -1) for names in {id(t): t for t in tables}.values()
-    }
+    distinct = {id(names): names for names in tables}
+    renumbered = {key: np.append(encoder.label_ids(names), -1) for key, names in distinct.items()}
     parts = []
     for names, (start, end) in zip(tables, pairwise(edges), strict=True):
         if not -1 <= label_id[start:end].min() <= label_id[start:end].max() < len(names):

@@ -35,9 +35,8 @@ class NumberedTrees:
         self.trees = trees
         words, word = distinct(chain.from_iterable(tree.words for tree in trees))
         self._bags = lexicon.bags(words)
-        self._words = np.split(
-            word.astype(np.int32), bounds(np.array([len(tree.words) for tree in trees]))[1:-1]
-        )
+        edges = bounds(np.array([len(tree.words) for tree in trees]))
+        self._words = np.split(word.astype(np.int32), edges[1:-1])
         self._labels = [encoder.label_ids(tree.node_label).astype(np.int32) for tree in trees]
 
     def batch(self, members: Sequence[int] | np.ndarray) -> Batch:
@@ -45,9 +44,8 @@ class NumberedTrees:
         edges = bounds(np.array([len(tree) for tree in trees]))
         parent = np.concatenate([tree.parent + start for tree, start in zip(trees, edges, strict=False)])
         parent[edges[1:] - 1] = -1
-        words, leaf = np.unique(
-            np.concatenate([self._words[member] for member in members]), return_inverse=True
-        )
+        running = np.concatenate([self._words[member] for member in members])
+        words, leaf = np.unique(running, return_inverse=True)
         node_type = np.concatenate([tree.node_type for tree in trees])
         label_id = np.concatenate([self._labels[member] for member in members])
         return Batch(self._bags.take(words), leaf, parent, node_type, label_id, edges)
@@ -82,12 +80,10 @@ class HeroNetwork(nn.Module):
 
     def readout(self, batch: Batch, nodes: NodeVectors) -> Tensor:
         """(trees, dim): the documents' embeddings."""
+        root = nodes.of(batch.edges[1:] - 1)
         if not self.recipe.read_all_nodes:
-            return nodes.of(batch.edges[1:] - 1)
+            return root
         # A word's signal fades on its way up a tall tree, so the mean of all nodes joins the root.
-        starts = torch.from_numpy(batch.edges[:-1]).to(nodes.row.device)
+        starts = torch.from_numpy(batch.edges[:-1]).to(root.device)
         mean = functional.embedding_bag(nodes.row, nodes.table, starts, mode="mean")
-        parts = (
-            functional.layer_norm(part, part.shape[1:]) for part in (nodes.of(batch.edges[1:] - 1), mean)
-        )
-        return torch.add(*parts)
+        return functional.layer_norm(root, root.shape[1:]) + functional.layer_norm(mean, mean.shape[1:])

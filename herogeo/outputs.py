@@ -78,13 +78,8 @@ def write_tables(tables: Iterable[pa.Table], out: Path | None, default: str) -> 
 def _describe(tree: Tree, nodes: np.ndarray) -> pa.RecordBatch:
     labels = tree.node_label.copy()
     labels[tree.node_type == NodeType.WORD] = tree.words
-    columns = (
-        np.arange(len(tree)),
-        tree.parent,
-        _TYPE_NAMES[tree.node_type],
-        labels,
-        *tree.character_spans().T,
-    )
+    start, end = tree.character_spans().T
+    columns = np.arange(len(tree)), tree.parent, _TYPE_NAMES[tree.node_type], labels, start, end
     return pa.record_batch([column[nodes] for column in columns], schema=_NODES)
 
 

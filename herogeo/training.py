@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -98,12 +98,12 @@ def _fit(model: Model, fitting: Documents, validation: Documents, show_progress:
     epoch_steps = math.ceil(len(fitting) / recipe.batch_size)
     epochs = max(recipe.epochs, math.ceil(recipe.min_steps / epoch_steps))
     gold = _gold(model, validation)
+    learned = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
     history: list[dict[str, Any]] = []
     best, best_state = (-1.0, 0.0, 0), {}
     with progress_bar(show_progress) as progress:
-        steps = iter(
-            progress.track(_steps(model, fitting, epochs), epochs * epoch_steps, description="training")
-        )
+        task = progress.add_task("training", total=epochs * epoch_steps)
+        steps = _steps(model, fitting, epochs, lambda: progress.advance(task))
         for epoch in range(1, epochs + 1):
             loss = sum(islice(steps, epoch_steps)) / len(fitting)
             probabilities = model.classify(model.embed_trees(validation.parsed_trees()))
@@ -119,39 +119,26 @@ def _fit(model: Model, fitting: Documents, validation: Documents, show_progress:
             rank = scores["macro_f1"], probabilities[np.arange(len(gold)), gold].mean(), epoch
             if rank > best:
                 best = rank
-                best_state = {
-                    name: own.detach().clone()
-                    for name, own in network.named_parameters()
-                    if own.requires_grad
-                }
-        if len(history) == epochs:
-            next(steps, None)  # lets the bar count the last step
+                best_state = {name: weight.detach().clone() for name, weight in learned.items()}
     network.load_state_dict(best_state, strict=False)
     network.zero_grad()
     return {"best_epoch": best[2], "history": history}
 
 
-def _steps(model: Model, fitting: Documents, epochs: int) -> Iterator[float]:
+def _steps(model: Model, fitting: Documents, epochs: int, advance: Callable[[], None]) -> Iterator[float]:
     """Take each step of Adam in turn, and yield its documents' summed loss."""
     network, recipe = model.network, model.network.recipe
-    numbered, gold = (
-        NumberedTrees(fitting.parsed_trees(), model.lexicon, network.encoder),
-        _gold(model, fitting),
-    )
+    numbered = NumberedTrees(fitting.parsed_trees(), model.lexicon, network.encoder)
+    gold = _gold(model, fitting)
     targets = torch.from_numpy(gold).to(network.words.device)
-    weights = (
-        network.words.new_tensor(len(gold) / len(model.classes) / np.bincount(gold))
-        if recipe.balance_classes
-        else None
-    )
+    rarity = network.words.new_tensor(len(gold) / len(model.classes) / np.bincount(gold))
+    weights = rarity if recipe.balance_classes else None
     dense = [parameter for parameter in network.parameters() if parameter is not network.words]
     optimizers: list[torch.optim.Optimizer] = [torch.optim.Adam(dense, recipe.lr, fused=True)]
     if recipe.learn_words:
         optimizers.append(torch.optim.SparseAdam([network.words], recipe.lr))
-    generator, cuts = (
-        np.random.default_rng(recipe.seed),
-        range(recipe.batch_size, len(gold), recipe.batch_size),
-    )
+    generator = np.random.default_rng(recipe.seed)
+    cuts = range(recipe.batch_size, len(gold), recipe.batch_size)
     batches = (batch for _ in range(epochs) for batch in np.split(generator.permutation(len(gold)), cuts))
     for step, members in enumerate(batches):
         network.train().zero_grad()
@@ -166,6 +153,7 @@ def _steps(model: Model, fitting: Documents, epochs: int) -> Iterator[float]:
         for optimizer in optimizers:
             optimizer.param_groups[0]["lr"] = recipe.lr * left
             optimizer.step()
+        advance()
         yield total
 
 

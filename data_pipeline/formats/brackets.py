@@ -40,12 +40,11 @@ def brackets_at_words(tree: Tree) -> Iterator[tuple[list[str], int]]:
     opened: list[list[str]] = [[] for _ in tree.words]
     closed = [0] * len(tree.words)
     above = tree.node_type > _TAG
-    for label, (first, end) in zip(
-        tree.node_label[above][::-1], tree.word_spans()[above][::-1].tolist(), strict=True
-    ):
+    starts, ends = tree.word_spans()[above].T.tolist()
+    for label, first, end in zip(tree.node_label[above], starts, ends, strict=True):
         opened[first].append(label)
         closed[end - 1] += 1
-    return zip(opened, closed, strict=True)
+    return zip((labels[::-1] for labels in opened), closed, strict=True)
 
 
 def read_bracket_file(text: str) -> list[Source]:

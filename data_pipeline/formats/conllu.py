@@ -27,25 +27,12 @@ def write_conllu(tree: Tree, name: str) -> str:
         text = "".join(words[word] + " " * spaced[word] for word in range(start, end))
         lines += [f"# sent_id = {name}-{number}", f"# text = {text.rstrip()}"]
         for word in range(start, end):
-            head, relation = (
-                (max(heads[word] - start + 1, 0), tree.dependencies[word]) if heads else ("_", "_")
-            )
+            arc = f"{max(heads[word] - start + 1, 0)}\t{tree.dependencies[word]}" if heads else "_\t_"
             opened, closed = brackets[word]
             notes = ["Seg=B-seg"] * (EDU_LABEL in opened) + ["SpaceAfter=No"] * (not spaced[word])
             notes.append("Tree=" + "".join(f"({safe_label(label)}" for label in opened) + "*" + ")" * closed)
-            columns = (
-                word - start + 1,
-                words[word],
-                "_",
-                "_",
-                tags[word],
-                "_",
-                head,
-                relation,
-                "_",
-                "|".join(notes),
-            )
-            lines.append("\t".join(map(str, columns)))
+            misc = "|".join(notes)
+            lines.append(f"{word - start + 1}\t{words[word]}\t_\t_\t{tags[word]}\t_\t{arc}\t_\t{misc}")
         lines.append("")
     return "\n".join(lines) + "\n"
 
@@ -100,11 +87,8 @@ def _document(sentences: list[conllu.TokenList]) -> Draft | Tree:
         heads=None if dependencies is None else np.array(heads),
         dependencies=dependencies,
     )
-    return (
-        _whole_tree(draft, [note["Tree"] for note in notes])
-        if all(note.get("Tree") for note in notes)
-        else draft
-    )
+    brackets = [note.get("Tree", "") for note in notes]
+    return _whole_tree(draft, brackets) if all(brackets) else draft
 
 
 def _whole_tree(draft: Draft, brackets: list[str]) -> Tree:

@@ -11,6 +11,7 @@ _TOKEN = re.compile(
     r"\(\s*(Root|Nucleus|Satellite)\b|\(rel2par\s+([^()]+)\)|\(text\s+_!(.*?)_!\s*\)|\((?:span|leaf|prom)[\s\d]*\)|(\))|(\()",
     re.DOTALL,
 )
+_MARK = re.compile("<[sP]>")
 _DEEPEST_INDENT = 40
 
 
@@ -31,9 +32,8 @@ def write_dis(tree: Tree) -> str:
                 pending += [(None, depth), *((child, depth + 1) for child in reversed(children))]
             else:
                 unit = units[part.start]
-                line += (
-                    f" (text _!{unit.text}{' <s>' * unit.ends_sentence}{' <P>' * unit.ends_paragraph}_!) )"
-                )
+                marks = " <s>" * unit.ends_sentence + " <P>" * unit.ends_paragraph
+                line += f" (text _!{unit.text}{marks}_!) )"
         lines.append("  " * min(depth, _DEEPEST_INDENT) + line)
     return "\n".join(lines) + "\n"
 
@@ -54,12 +54,8 @@ def read_dis(text: str, at_spaces: bool = False) -> Draft:
         elif relation:
             stack[-1] = part._replace(relation=relation), children
         elif words is not None:
-            units.append(
-                Unit(
-                    re.sub(r"<[sP]>(?=\s|<|$)", " ", words),
-                    *(bool(re.search(rf"{mark}(\s|<|$)", words)) for mark in ("<s>", "<P>")),
-                )
-            )
+            marks = _MARK.findall(words)
+            units.append(Unit(_MARK.sub(" ", words), "<s>" in marks, "<P>" in marks))
         elif closing:
             stack.pop()
             relations += binarised(children) if children else []

@@ -38,10 +38,8 @@ def write_rs3(tree: Tree) -> str:
             (satellite,) = (child for child in children if not nodes[child].part.nucleus)
             # On a multinuclear group itself, a satellite could be mistaken for one more nucleus.
             target = group("span", nuclei, "span") if nuclei[0].get("type") == "multinuc" else nuclei[0]
-            relations.add((nodes[satellite].part.relation, "rst"))
-            elements[satellite].attrib.update(
-                parent=target.attrib["id"], relname=nodes[satellite].part.relation
-            )
+            relations.add((name := nodes[satellite].part.relation, "rst"))
+            elements[satellite].attrib.update(parent=target.attrib["id"], relname=name)
             elements.append(group("span", [target], "span"))
         else:
             elements.append(segments[part.start])
@@ -83,19 +81,15 @@ def read_rs3(text: str, at_spaces: bool = False) -> Draft:
         return Part(parts[0].start, parts[-1].end)
 
     for element in reversed(order):
-        parts, parent, name = (
-            below.pop(element.get("id", ""), []),
-            element.get("parent") or None,
-            element.get("relname", ""),
-        )
+        parent, name = element.get("parent") or None, element.get("relname", "")
+        parts = below.pop(element.get("id", ""), [])
         core = [part for part in parts if part.nucleus]
         if element in segments:
             core.append(Part(segments[element], segments[element] + 1))
         if core:
             whole = joined([joined(core), *(part for part in parts if not part.nucleus)])
-            nucleus = (
-                parent is None or name == "span" or (name in multinuclear and kinds[parent] == "multinuc")
-            )
+            one_of_several = name in multinuclear and kinds.get(parent) == "multinuc"
+            nucleus = parent is None or name == "span" or one_of_several
             below[parent].append(whole._replace(nucleus=nucleus, relation=name if parent else "joint"))
         elif parts:
             raise InputError(f"the group {element.get('id')} has a satellite but no nucleus.")

@@ -48,26 +48,17 @@ def outline(tree: Tree) -> tuple[list[Unit], list[Node]]:
         children = waiting.pop(node, [])
         if not children:
             start, end = spans[node].tolist()
-            units.append(
-                Unit(
-                    " ".join(map(_written, tree.words[start:end])),
-                    end in sentence_ends,
-                    end in paragraph_ends,
-                )
-            )
+            text = " ".join(map(_written, tree.words[start:end]))
+            units.append(Unit(text, end in sentence_ends, end in paragraph_ends))
             nodes.append(Node(Part(len(units) - 1, len(units)), []))
         elif len(children) > 1:
-            named = re.fullmatch(r"(NS|SN|NN)-(.+)", tree.node_label[node])
-            roles, relation = (
-                named.groups()
-                if named and len(children) == 2
-                else ("N" * len(children), tree.node_label[node])
-            )
+            roles, relation = "N" * len(children), tree.node_label[node]
+            if len(children) == 2 and re.match("(NS|SN|NN)-.", relation):
+                roles, relation = relation.split("-", 1)
             for child, role in zip(children, roles, strict=True):
+                (start, end, *_), below = nodes[child]
                 name = "span" if role == "N" and "S" in roles else relation
-                nodes[child] = nodes[child]._replace(
-                    part=nodes[child].part._replace(nucleus=role == "N", relation=name)
-                )
+                nodes[child] = Node(Part(start, end, role == "N", name), below)
             nodes.append(Node(Part(nodes[children[0]].part.start, len(units)), children))
         waiting.setdefault(int(tree.parent[node]), []).append(len(nodes) - 1)
     return units, nodes

@@ -43,10 +43,9 @@ def _cut(phrases: Spans, unit_edges: np.ndarray) -> Spans:
     end = np.minimum(phrases.end[phrase], unit_edges[unit + 1])
     size = (phrases.end - phrases.start)[phrase]
     order = np.argsort(size, kind="stable")
-    _, leaders, place = np.unique(
-        (start * unit_edges[-1] + end)[order], return_index=True, return_inverse=True
-    )
-    kept = order[size[order] == size[order][leaders][place]]
+    span = start * unit_edges[-1] + end
+    _, lowest, place = np.unique(span[order], return_index=True, return_inverse=True)
+    kept = order[size[order] == size[order][lowest][place]]
     return Spans(start[kept], end[kept], phrases.label[phrase[kept]])
 
 

@@ -49,12 +49,8 @@ def _best_tree(score: np.ndarray) -> np.ndarray:
         i, j = nodes[node, 0], nodes[node, 2]
         if i < j:
             nodes[node, 1] = cut[i, j] + 1
-            nodes[found, 0], nodes[found, 2], nodes[found + 1, 0], nodes[found + 1, 2] = (
-                i,
-                cut[i, j],
-                cut[i, j] + 1,
-                j,
-            )
+            nodes[found, 0], nodes[found, 2] = i, cut[i, j]
+            nodes[found + 1, 0], nodes[found + 1, 2] = cut[i, j] + 1, j
             found += 2
     return nodes
 

@@ -101,9 +101,8 @@ class _Packed(NamedTuple):
     def of(cls, weight: np.ndarray) -> "_Packed":
         weight = weight.astype(np.float32)
         scales = np.abs(weight).max(axis=1) / _RANGE + np.float32(1e-30)
-        whole = np.pad(
-            np.rint(weight / scales[:, None]).astype(np.int16), ((0, -len(weight) % PANEL), (0, 0))
-        )
+        whole = np.rint(weight / scales[:, None]).astype(np.int16)
+        whole = np.pad(whole, ((0, -len(weight) % PANEL), (0, 0)))
         pairs = whole.view(np.int32).reshape(-1, PANEL, weight.shape[1] // 2).transpose(0, 2, 1)
         memory = np.empty(pairs.size + 16, np.int32)
         panels = memory[-memory.ctypes.data % 64 // 4 :][: pairs.size].reshape(pairs.shape)  # on a cache line
@@ -115,19 +114,16 @@ class _Packed(NamedTuple):
 def _multiply(out: np.ndarray, x: np.ndarray, weight: _Packed) -> None:
     """`out += x @ weight.T`. Each row has a scale of its own, so no row affects another."""
     whole = np.empty((min(len(x), _CACHED_ROWS), x.shape[1]), np.int16)
-    scales, sums = (
-        np.empty(len(whole), np.float32),
-        np.empty((len(whole), len(weight.panels) * PANEL), np.int32),
-    )
+    scales = np.empty(len(whole), np.float32)
+    sums = np.empty((len(whole), len(weight.panels) * PANEL), np.int32)
     pairs, bits = whole.view(np.int32), x.view(np.int32)
     for top in range(0, len(x), _CACHED_ROWS):
         count = min(_CACHED_ROWS, len(x) - top)
         for row in range(count):
             scales[row] = _round(whole[row], x[top + row], bits[top + row])
         for panel in range(len(weight.panels)):
-            pair_product(
-                sums[:count, panel * PANEL : (panel + 1) * PANEL], pairs[:count], weight.panels[panel]
-            )
+            columns = slice(panel * PANEL, (panel + 1) * PANEL)
+            pair_product(sums[:count, columns], pairs[:count], weight.panels[panel])
         for row in range(count):
             target, source, scale = out[top + row], sums[row], scales[row]
             for i in range(len(target)):

@@ -77,9 +77,8 @@ class Syntax:
 
     def dependency_label_scores(self, dependent: np.ndarray, head: np.ndarray) -> Rows:
         pair = [self._dependent[dependent], self._head[head]]
-        return self._pair_label(
-            "dependency", pair, np.sign(head - dependent) + 1, len(self._labels.dependencies)
-        )
+        side = np.sign(head - dependent) + 1
+        return self._pair_label("dependency", pair, side, len(self._labels.dependencies))
 
     def _hidden(self, name: str, width: int) -> Rows:
         return self._net.dropout(self._net.linear(name, self.states, width, relu=True), 0.1)
@@ -94,9 +93,7 @@ class Units(NamedTuple):
     """The EDUs of some documents, end to end."""
 
     features: np.ndarray  #: (units, width), pooled from the syntax encoder
-    cohesion: (
-        np.ndarray
-    )  #: (units, 10): how alike the words are across the gap before each, and the one after
+    cohesion: np.ndarray  #: (units, 10): how alike the words are across the gaps before and after each
     words: np.ndarray  #: (units,) how many words each holds
     breaks: np.ndarray  #: (units,) the kind of gap before each; see BREAKS
     lengths: np.ndarray  #: (documents,) how many units each holds
@@ -113,9 +110,8 @@ class Discourse:
         edges, unit = bounds(units.lengths), np.arange(len(units.words))
         first, last = np.repeat(edges[:-1], units.lengths), np.repeat(edges[1:] - 1, units.lengths)
         sizes = [_size(counts) for counts in (units.words, unit - first + 1, last - unit + 1)]
-        layout = _layout(
-            net, "unit_layout", [self.breaks[:-1] * BREAKS + self.breaks[1:], *sizes], _SIZES, _UNIT_WIDTH
-        )
+        gaps = self.breaks[:-1] * BREAKS + self.breaks[1:]
+        layout = _layout(net, "unit_layout", [gaps, *sizes], _SIZES, _UNIT_WIDTH)
         own = net.linear("unit", net.dropout(units.features, 0.4), _UNIT_WIDTH, relu=True)
         own = own + layout + net.linear("cohesion", 3 * units.cohesion, _UNIT_WIDTH)
         context = net.bilstm("context", net.dropout(own, 0.3), units.lengths, _UNIT_WIDTH)
@@ -154,9 +150,8 @@ class Discourse:
 
 def _layout(net: Layers, name: str, features: list[np.ndarray], values: int, width: int) -> Rows:
     """The sum of a learned vector for each feature, each of which is a number below `values`."""
-    return net.embed(
-        name, np.stack(features, 1) + values * np.arange(len(features)), values * len(features), width
-    )
+    ids = np.stack(features, 1) + values * np.arange(len(features))
+    return net.embed(name, ids, values * len(features), width)
 
 
 def _size(counts: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import fields
 from functools import cached_property
 from itertools import chain, groupby, pairwise
 from pathlib import Path
@@ -67,9 +66,7 @@ class Parser:
 
     def complete(self, drafts: Iterable[Draft], sentence_units: bool = False) -> Iterator[Tree]:
         """Each draft's tree, with the layers that it lacks. New units are EDUs, or else whole sentences."""
-        for _, alike in groupby(
-            drafts, lambda draft: [getattr(draft, layer.name) is None for layer in fields(Draft)]
-        ):
+        for _, alike in groupby(drafts, Draft.layers):
             group = list(alike)
             for batch in runs((len(draft.tokens.words) for draft in group), _BATCH_WORDS):
                 yield from self._complete(group[batch], sentence_units)
@@ -97,9 +94,8 @@ class Parser:
         net, relations = self._network("discourse")
         discourse = Discourse(net, len(relations), units)
         per_document = np.diff(np.searchsorted(leaves, bounds(units.lengths)))
-        start, cut, end = best_trees(
-            discourse, Charts(leaves, np.append(leaves[1:], len(units.words)), per_document)
-        )
+        items = Charts(leaves, np.append(leaves[1:], len(units.words)), per_document)
+        start, cut, end = best_trees(discourse, items)
         return Spans(start, end, strings(relations)[discourse.relation_scores(start, cut, end).argmax(1)])
 
     def _complete(self, drafts: Sequence[Draft], sentence_units: bool) -> Iterator[Tree]:
@@ -109,11 +105,9 @@ class Parser:
         sentences, stretches = _sentences(given, self.sentence_scores(words, gaps, lengths))
         breaks = np.zeros(len(gaps), np.int64)
         breaks[sentences] = 1 + (gaps[sentences] >= Gap.LINE)
-        marked = (
-            None
-            if given.unit_starts is None
-            else np.isin(np.arange(len(gaps)), [*given.unit_starts, *stretches])
-        )
+        marked = None
+        if given.unit_starts is not None:
+            marked = np.isin(np.arange(len(gaps)), [*given.unit_starts, *stretches])
         found = self.analyse(words, np.diff(stretches, append=len(gaps)), marked)
 
         edus = np.flatnonzero(found.edu_starts)
@@ -122,9 +116,8 @@ class Parser:
         if relations is None:
             start, end, label = self.relate(found.units(breaks, lengths), np.searchsorted(edus, unit_starts))
             relations = Spans(edus[start], np.append(edus, len(gaps))[end], label)
-        shapes = assemble(
-            _either(given.tags, found.tags), _either(given.phrases, found.phrases), unit_starts, relations
-        )
+        tags, phrases = _either(given.tags, found.tags), _either(given.phrases, found.phrases)
+        shapes = assemble(tags, phrases, unit_starts, relations)
         heads, dependencies = _one_root_each(found, sentences)
         heads, dependencies = _either(given.heads, heads), _either(given.dependencies, dependencies)
         for draft, shape, (start, end) in zip(drafts, shapes, pairwise(edges), strict=True):
@@ -146,9 +139,8 @@ class Parser:
         places = np.arange(edges[-1])
         syntax = Syntax(net, labels, words, lengths, np.zeros_like(places))
         first, last = best_phrases(*syntax.phrase_factors(), edges).T
-        phrases = _unchained(
-            first, last + 1, syntax.phrase_label_scores(first, last).argmax(1), labels.phrases
-        )
+        chains = syntax.phrase_label_scores(first, last).argmax(1)
+        phrases = _unchained(first, last + 1, chains, labels.phrases)
         heads = best_heads(*syntax.arc_factors(), edges)
         dependency_scores = syntax.dependency_label_scores(places, heads)
         dependency_scores[:, labels.dependencies.index("root")] = np.where(heads == places, np.inf, -np.inf)
@@ -208,6 +200,5 @@ def _unchained(start: np.ndarray, end: np.ndarray, label: np.ndarray, names: lis
     chains = [name.split("+")[::-1] for name in names]
     lengths = np.array([len(links) for links in chains])
     links = ranges(bounds(lengths)[label], lengths[label])
-    return Spans(
-        np.repeat(start, lengths[label]), np.repeat(end, lengths[label]), strings(chain(*chains))[links]
-    )
+    names_in_order = strings(chain(*chains))[links]
+    return Spans(np.repeat(start, lengths[label]), np.repeat(end, lengths[label]), names_in_order)

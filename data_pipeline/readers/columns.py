@@ -36,16 +36,15 @@ def standardised(table: pd.DataFrame, columns: Columns, source: str, labelled: b
     places = {role: place for role, place in found.items() if place is not None}
     # Without ids, a row is known by its number, so even an empty one must stay.
     if "id" in places and (empty := table.astype(object).eq("").all(axis=1)).any():
-        log.warning(
-            "%s: rows with nothing in them, passed over: %s", source, some(map(str, table.index[empty] + 1))
-        )
+        numbers = some(map(str, table.index[empty] + 1))
+        log.warning("%s: rows with nothing in them, passed over: %s", source, numbers)
         table = table[~empty].reset_index(drop=True)
     rows: dict[str, object] = {"id": [str(number) for number in range(1, len(table) + 1)]}
     for role, place in places.items():
         values = _strings(table.iloc[:, place], role, source)
-        rows[role] = (
-            values if role == "text" else _CLEANERS[role]([value.strip() for value in values], source)
-        )
+        if role != "text":
+            values = _CLEANERS[role]([value.strip() for value in values], source)
+        rows[role] = values
     for place, name in enumerate(names if labelled else []):
         column = table.iloc[:, place]
         if place not in places.values() and (name or column.astype(str).any()):

@@ -26,9 +26,8 @@ def encode(leaves: Tensor, forest: Forest, weights: Tensor) -> NodeVectors:
     lanes = max(1, min(torch.get_num_threads(), len(forest.parent) // _NODES_A_LANE))
     plan = schedule(forest, len(leaves), len(weights), lanes)
     recording = torch.is_grad_enabled() and (leaves.requires_grad or weights.requires_grad)
-    table = _Sweep.apply(
-        leaves.index_select(0, torch.from_numpy(plan.leaves)), weights.contiguous(), plan, recording
-    )
+    distinct = leaves.index_select(0, torch.from_numpy(plan.leaves))
+    table = _Sweep.apply(distinct, weights.contiguous(), plan, recording)
     return NodeVectors(table, torch.from_numpy(plan.row))
 
 
@@ -40,12 +39,11 @@ class _Sweep(torch.autograd.Function):
         table[: len(leaves)] = leaves.detach().numpy()
         kept = np.empty(_kept_shape(plan, dim), np.float32)
         tape = np.empty((2, kernels.PAGES, len(plan.edge_row) * recording, dim // 2), np.float32)
-        _each_lane(
-            plan,
-            lambda lane: kernels.forward(
-                plan, lane, stacked, table, kept, tape, Scratch.for_schedule(plan, dim)
-            ),
-        )
+
+        def sweep(lane: int) -> None:
+            kernels.forward(plan, lane, stacked, table, kept, tape, Scratch.for_schedule(plan, dim))
+
+        _each_lane(plan, sweep)
         out = torch.from_numpy(table)
         context.save_for_backward(weights, out, torch.from_numpy(tape))
         context.plan = plan

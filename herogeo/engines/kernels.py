@@ -49,32 +49,18 @@ def forward(
     """
     dim = table.shape[1]
     for block in range(plan.lane_blocks[lane], plan.lane_blocks[lane + 1]):
-        weight, first, edges = (
-            weights[plan.block_set[block]],
-            plan.block_jobs[block],
-            plan.job_edges[_jobs(plan, block)],
-        )
+        weight, edges = weights[plan.block_set[block]], plan.job_edges[_jobs(plan, block)]
         made, columns = _made(plan, block), _columns(plan, block, dim)
-        count = _gather(scratch.children, table, plan.projection_row[made])
-        product(
-            scratch.projections[:count, :columns], scratch.children[:count], weight[:dim, :columns], False
-        )
+        children = scratch.children[: made.stop - made.start]
+        _gather(children, table, plan.projection_row[made])
+        product(scratch.projections[: len(children), :columns], children, weight[:dim, :columns], False)
         for place, home in enumerate(plan.projection_home[made]):
             if home >= 0:
                 blend(kept[home], scratch.projections[place, :columns], _ONE, False)
+        out = table[len(plan.leaves) + plan.block_jobs[block] :]
         for side in range(2):
             pages, top = (tape[side], edges[0]) if tape.size else (scratch.pages, 0)
-            _run_grus(
-                edges,
-                plan.edge_slot,
-                side,
-                weight[dim:],
-                kept,
-                pages,
-                top,
-                scratch,
-                table[len(plan.leaves) + first :],
-            )
+            _run_grus(edges, plan.edge_slot, side, weight[dim:], kept, pages, top, scratch, out)
 
 
 @compiled_kernel
@@ -99,17 +85,12 @@ def backward(
     """
     dim = table.shape[1]
     for block in range(plan.lane_blocks[lane + 1] - 1, plan.lane_blocks[lane] - 1, -1):
-        which, first, edges = (
-            plan.block_set[block],
-            plan.block_jobs[block],
-            plan.job_edges[_jobs(plan, block)],
-        )
+        which, edges = plan.block_set[block], plan.job_edges[_jobs(plan, block)]
         made, columns = _made(plan, block), _columns(plan, block, dim)
         wanted = plan.block_level[block] > 1 or len(d_leaves) > 0  # whether any child takes a gradient
         if not turned[which] and (wanted or plan.set_branches[which]):
-            transpose(
-                transposed[which, :columns], weights[which, : 3 * dim // 2 if columns > 2 * dim else dim]
-            )
+            rows = 3 * dim // 2 if plan.set_branches[which] else dim  # a lone child needs no U
+            transpose(transposed[which, :columns], weights[which, :rows])
             turned[which] = True
         for place, home in enumerate(plan.projection_home[made]):
             d_projection = scratch.projections[place, :columns]
@@ -118,18 +99,13 @@ def backward(
             else:
                 for i in range(columns):
                     d_projection[i] = 0
+        d_out = d_table[len(plan.leaves) + plan.block_jobs[block] :]
         for side in range(2):
-            _unwind_grus(
-                edges,
-                side,
-                transposed[which, :, dim:],
-                tape[side],
-                scratch,
-                d_table[len(plan.leaves) + first :],
-            )
+            _unwind_grus(edges, side, transposed[which, :, dim:], tape[side], scratch, d_out)
             _collect(edges, plan.edge_slot, side, tape[side], scratch, d_kept, d_weights[which, dim:])
-        count = _gather(scratch.children, table, plan.projection_row[made])
-        children, d_made = scratch.children[:count], scratch.projections[:count, :columns]
+        children = scratch.children[: made.stop - made.start]
+        _gather(children, table, plan.projection_row[made])
+        d_made = scratch.projections[: len(children), :columns]
         product(d_weights[which, :dim, :columns], children.T, d_made, True)
         if not wanted:
             continue
@@ -199,26 +175,17 @@ def _unwind_grus(
         for job in range(alive):
             blend(d_states[job], d_out[job, side * half :], _share(edges, job), job < carried)
         rows, recorded = slice(end - alive, end), slice(edges[0] + end - alive, edges[0] + end)
-        update, candidate, d_state = (
-            pages[UPDATE, recorded].flat,
-            pages[CANDIDATE, recorded].flat,
-            d_states.flat,
-        )
+        update, candidate = pages[UPDATE, recorded].flat, pages[CANDIDATE, recorded].flat
         d_update, d_candidate = d_pages[UPDATE, rows].flat, d_pages[CANDIDATE, rows].flat
+        d_state, d_gated = d_states.flat, scratch.gated.flat
         if step:
             reset, before = pages[RESET, recorded].flat, pages[_BEFORE, recorded].flat
-            d_reset, gated, d_gated = (
-                d_pages[RESET, rows].flat,
-                d_pages[_BEFORE, rows].flat,
-                scratch.gated.flat,
-            )
+            d_reset, gated = d_pages[RESET, rows].flat, d_pages[_BEFORE, rows].flat
             for i in range(len(d_state)):
                 z, c, h, d = update[i], candidate[i], before[i], d_state[i]
-                d_update[i], d_candidate[i], d_state[i] = (
-                    d * (c - h) * z * (_ONE - z),
-                    d * z * (_ONE - c * c),
-                    d - d * z,
-                )
+                d_update[i] = d * (c - h) * z * (_ONE - z)
+                d_candidate[i] = d * z * (_ONE - c * c)
+                d_state[i] = d - d * z
             product(scratch.gated[:alive], d_pages[CANDIDATE, rows], u[_gate(CANDIDATE, side, half)], False)
             for i in range(len(d_state)):
                 r, h, d, d_direct = reset[i], before[i], d_gated[i], d_state[i]
@@ -260,10 +227,9 @@ def _collect(
 
 
 @kernel
-def _gather(out: np.ndarray, table: np.ndarray, rows: np.ndarray) -> int:
+def _gather(out: np.ndarray, table: np.ndarray, rows: np.ndarray) -> None:
     for place in range(len(rows)):
         blend(out[place], table[rows[place]], _ONE, False)
-    return len(rows)
 
 
 @kernel

@@ -157,11 +157,8 @@ def _plan(
     for job in range(len(jobs)):
         node = jobs[job]
         start, end = first_child[node], first_child[node + 1]
-        if (
-            not job
-            or group[job] != group[job - 1]
-            or edges + end - start > job_edges[block_jobs[blocks - 1]] + _BLOCK_EDGES
-        ):
+        too_large = edges + end - start > job_edges[block_jobs[blocks - 1]] + _BLOCK_EDGES
+        if not job or group[job] != group[job - 1] or too_large:
             block_jobs[blocks], block_projections[blocks] = job, projections
             blocks += 1
             if job and lane[node] != lane[jobs[job - 1]]:

@@ -33,28 +33,28 @@ def score_parser(parser: Parser, folder: Path, split: str) -> dict[str, float]:
 
 def segmentation_scores(parser: Parser, gum: list[Annotated]) -> dict[str, float]:
     """From the raw text of the written genres. A token or sentence counts if both its ends are right."""
-    gold: dict[str, list[Hashable]] = {"tokens": [], "sentences": []}
-    found: dict[str, list[Hashable]] = {"tokens": [], "sentences": []}
+    gold, found = [], []
     for document in gum:
-        if document.name.split("_")[1] in _SPOKEN_GENRES:
-            continue
-        written = Tokens.spaced(_layer([document], "words").tolist(), _layer([document], "gaps"))
-        tokens = tokenize(written.text())
-        scores = parser.sentence_scores(
-            parser.features(tokens.words), tokens.gaps, np.array([len(tokens.words)])
-        )
-        starts = np.flatnonzero(scores > 0)
-        edges = bounds(np.array([len(sentence.words) for sentence in document.sentences]))
-        for into, offsets, cuts in (
-            (gold, written.offsets, edges),
-            (found, tokens.offsets, np.append(starts, len(tokens.words))),
-        ):
-            into["tokens"] += [(document.name, *span) for span in offsets.tolist()]
-            into["sentences"] += [
-                (document.name, *span)
-                for span in zip(offsets[cuts[:-1], 0], offsets[cuts[1:] - 1, 1], strict=True)
-            ]
-    return {f"GUM {name} F1": _f1(gold[name], found[name]) for name in gold}
+        if document.name.split("_")[1] not in _SPOKEN_GENRES:
+            written = Tokens.spaced(_layer([document], "words").tolist(), _layer([document], "gaps"))
+            gold.append(_segments(document.name, written, bounds(_lengths([document]))[:-1]))
+            tokens = tokenize(written.text())
+            words, lengths = parser.features(tokens.words), np.array([len(tokens.words)])
+            starts = np.flatnonzero(parser.sentence_scores(words, tokens.gaps, lengths) > 0)
+            found.append(_segments(document.name, tokens, starts))
+    return {
+        f"GUM {kind} F1": _f1(*(chain.from_iterable(own[kind] for own in side) for side in (gold, found)))
+        for kind in ("tokens", "sentences")
+    }
+
+
+def _segments(name: str, tokens: Tokens, sentence_starts: np.ndarray) -> dict[str, list[Hashable]]:
+    starts, ends = tokens.offsets.T
+    sentences = starts[sentence_starts], ends[np.roll(sentence_starts, -1) - 1]
+    return {
+        kind: [(name, *span) for span in zip(*edges, strict=True)]
+        for kind, edges in (("tokens", (starts, ends)), ("sentences", sentences))
+    }
 
 
 def syntax_scores(

@@ -56,11 +56,8 @@ def _whole_sentences(document: Annotated) -> Annotated:
     kept: list[Sentence] = []
     for sentence in document.sentences:
         words, tags = sentence.words, sentence.tags
-        if (
-            words[0][0].isupper()
-            and words[-1] in ".?!"
-            and not any(word.endswith(".") for word in words[:-1])
-        ):
+        no_inner_stop = not any(word.endswith(".") for word in words[:-1])
+        if words[0][0].isupper() and words[-1] in ".?!" and no_inner_stop:
             glued = [
                 tag in _GLUED_LEFT or word[0] == "'" or before in _GLUED_RIGHT
                 for before, tag, word in zip(tags, tags[1:], words[1:], strict=False)
@@ -93,11 +90,8 @@ def _with_headlines(sentences: list[Sentence], generator: random.Random) -> Iter
 def _laid_out(document: Annotated, generator: random.Random) -> list[Step]:
     """A document as it may arrive: with paragraphs on single lines, run together, or wrapped at a margin."""
     paragraph_gap = generator.choices([Gap.BLANK_LINE, Gap.LINE, Gap.SPACE], [10, 9, 1])[0]
-    margin = (
-        generator.randrange(60, 100)
-        if paragraph_gap == Gap.BLANK_LINE and generator.random() < 0.25
-        else None
-    )
+    wrapped = paragraph_gap == Gap.BLANK_LINE and generator.random() < 0.25
+    margin = generator.randrange(60, 100) if wrapped else None
     steps: list[Step] = []
     column = 0
     for sentence in _with_headlines(document.sentences, generator):

@@ -48,15 +48,12 @@ def gum(folder: Path, split: str) -> list[Annotated]:
     documents = []
     for name in re.findall(r"\* (\w+)", files["gum/splits.md"].split(f"## {split}\n")[1].split("##")[0]):
         if f"gum/dep/{name}.conllu" in files:  # the list also names documents whose text is not distributed
-            ((_, draft),), constituents = (
-                read_conllu(files[f"gum/dep/{name}.conllu"]),
-                read_treebank(files[f"gum/const/{name}.ptb"]),
-            )
+            ((_, draft),) = read_conllu(files[f"gum/dep/{name}.conllu"])
+            constituents = read_treebank(files[f"gum/const/{name}.ptb"])
             assert isinstance(draft, Draft) and constituents
             relations = _relations(read_dis(files[f"gum/rst/lisp_binary/{name}.dis"], at_spaces=True))
-            documents.append(
-                Annotated(name, _sentences(replace(draft, phrases=constituents.phrases)), relations)
-            )
+            sentences = _sentences(replace(draft, phrases=constituents.phrases))
+            documents.append(Annotated(name, sentences, relations))
     return documents
 
 
@@ -67,10 +64,8 @@ def ewt(folder: Path, split: str) -> list[Annotated]:
 
 def masc(folder: Path, split: str) -> list[Annotated]:
     files = _unpack(folder / "masc.tar.gz")
-    drafts = {
-        name: read_treebank(files[f"masc/trees/{name}.mrg"])
-        for name in json.loads(files["masc/splits.json"])[split]
-    }
+    names = json.loads(Path(__file__).with_name("masc_split.json").read_text())[split]
+    drafts = {name: read_treebank(files[f"masc/trees/{name}.mrg"]) for name in names}
     return [Annotated(name, _sentences(draft)) for name, draft in drafts.items() if draft]
 
 
@@ -127,8 +122,7 @@ def _relations(draft: Draft) -> dict[tuple[int, int, int], str]:
     starts, ends = (np.searchsorted(draft.unit_starts, words).tolist() for words in draft.relations[:2])
     for start, end, label in zip(starts, ends, draft.relations.label, strict=True):
         # Lower nodes come first, so the left half is the last node that started here.
-        relations[start, reached.get(start, start + 1), end] = (
-            label if "same-unit" in label else "-".join(label.split("-")[:2])
-        )
+        coarse = label if "same-unit" in label else "-".join(label.split("-")[:2])
+        relations[start, reached.get(start, start + 1), end] = coarse
         reached[start] = end
     return relations
