@@ -93,7 +93,7 @@ class Units(NamedTuple):
     """The EDUs of some documents, end to end."""
 
     features: np.ndarray  #: (units, width), pooled from the syntax encoder
-    cohesion: np.ndarray  #: (units, 10): how alike the words are across the gaps before and after each
+    cohesion: np.ndarray  #: (units, 20): how alike the words are across the gaps before and after each
     words: np.ndarray  #: (units,) how many words each holds
     breaks: np.ndarray  #: (units,) the kind of gap before each; see BREAKS
     lengths: np.ndarray  #: (documents,) how many units each holds

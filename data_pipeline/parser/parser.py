@@ -38,13 +38,14 @@ class Analysis(NamedTuple):
     dependencies: np.ndarray
     edu_starts: np.ndarray  #: (words,) bool
     edu_states: np.ndarray  #: (EDUs, width); see `pool`
-    edu_words: np.ndarray  #: (EDUs, width)
+    edu_words: np.ndarray
+    edu_topics: np.ndarray
 
     def units(self, breaks: np.ndarray, lengths: np.ndarray) -> Units:
         """`breaks` has the kind of gap before each word, and `lengths` each document's word count."""
         starts = np.flatnonzero(self.edu_starts)
         per_document = np.diff(np.searchsorted(starts, bounds(lengths)))
-        alike = cohesion(self.edu_words, bounds(per_document))
+        alike = np.hstack([cohesion(own, bounds(per_document)) for own in (self.edu_words, self.edu_topics)])
         features = np.concatenate([self.edu_states, self.edu_words], axis=1)
         return Units(features, alike, np.diff(starts, append=len(breaks)), breaks[starts], per_document)
 
@@ -153,7 +154,7 @@ class Parser:
             base + heads,
             strings(labels.dependencies)[dependency_scores.argmax(1)],
             edu_starts,
-            *pool(syntax.states, syntax.inputs, np.append(np.flatnonzero(edu_starts), edges[-1])),
+            *pool(syntax, words.topics(), np.append(np.flatnonzero(edu_starts), edges[-1])),
         )
 
     def _network(self, name: str) -> tuple[CompiledLayers, Any]:

@@ -1,31 +1,34 @@
 """What the discourse network sees of an EDU."""
 
+from functools import partial
+
 import numpy as np
 
+from data_pipeline.parser.networks import Syntax
 from data_pipeline.simd import blend, compiled
 
 _WINDOWS = (1, 2, 4, 8, 16)
 
 
 @compiled
-def pool(states: np.ndarray, inputs: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each EDU: its first, last and mean encoder state with its first word; and its mean word."""
-    width, edus = states.shape[1], len(edges) - 1
-    pooled = np.zeros((edus, 3 * width + inputs.shape[1]), np.float32)
-    words = np.zeros((edus, inputs.shape[1]), np.float32)
-    for edu in range(edus):
-        first, end = edges[edu], edges[edu + 1]
-        row, one, share = pooled[edu], np.float32(1), np.float32(1 / (end - first))
-        blend(row, states[first], one, False)
-        blend(row[width:], states[end - 1], one, False)
-        blend(row[3 * width :], inputs[first], one, False)
-        for word in range(first, end):
-            blend(row[2 * width :], states[word], share, True)
-            blend(words[edu], inputs[word], share, True)
-    return pooled, words
+def means(vectors: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The mean of each EDU's rows."""
+    pooled = np.zeros((len(edges) - 1, vectors.shape[1]), np.float32)
+    for edu in range(len(pooled)):
+        for word in range(edges[edu], edges[edu + 1]):
+            blend(pooled[edu], vectors[word], np.float32(1 / (edges[edu + 1] - edges[edu])), True)
+    return pooled
 
 
-@compiled
+def pool(syntax: Syntax, topics: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For each EDU: its first, last and mean state with its first word; its mean word; and its topic."""
+    first, last, states = edges[:-1], edges[1:] - 1, syntax.states
+    parts = states[first], states[last], means(states, edges), syntax.inputs[first]
+    totals = means(topics, edges) * np.diff(edges).astype(np.float32)[:, None]
+    return np.concatenate(parts, axis=1), means(syntax.inputs, edges), totals
+
+
+@partial(compiled, fastmath={"contract", "reassoc"})
 def cohesion(vectors: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """For the gap before each EDU and the one after: the cosine of the EDUs on its two sides, by window.
 

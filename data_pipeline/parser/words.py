@@ -40,6 +40,12 @@ class Words(NamedTuple):
         stem[has_middle] = (stem[has_middle] + as_floats(self.piece_vectors[second[has_middle]])) / 2
         return np.concatenate([stem, as_floats(self.piece_vectors[last, :half])], axis=1)
 
+    def topics(self) -> np.ndarray:
+        """(words, width): each word's first piece, turned down if it is common, and so listed early."""
+        first = self.pieces[:, 0]
+        rarity = np.clip(np.log(np.maximum(first, 1) / 300) / 2.5, 0, 1).astype(np.float32)
+        return (as_floats(self.piece_vectors[first]) * rarity[:, None])[self.form]
+
 
 @lru_cache(maxsize=1 << 16)
 def _features(word: str, pieces: Pieces) -> tuple[int, ...]:
