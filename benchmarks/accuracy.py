@@ -23,18 +23,18 @@ from data_pipeline.corpus import read_corpus
 from herogeo.metrics import score
 
 
-def tfidf(known, new):
+def tfidf(known, new, seed):
     words = TfidfVectorizer(
         lowercase=False, token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), min_df=2, sublinear_tf=True
     )
     fitting = known.rows[known.rows["split"] == "train"]
-    svm = make_pipeline(words, LinearSVC(class_weight="balanced", random_state=0))
+    svm = make_pipeline(words, LinearSVC(class_weight="balanced", random_state=seed))
     svm.fit(fitting["text"], fitting["label"])
     return np.outer(svm.decision_function(new.rows["text"]), [-1, 1])
 
 
-def hero(known, new):
-    model = herogeo.train(known)
+def hero(known, new, seed):
+    model = herogeo.train(known, herogeo.recipe(seed=seed))
     return model.classify(model.embed_trees(new.trees))
 
 
@@ -48,13 +48,14 @@ def main():
     folds = StratifiedGroupKFold(5, shuffle=True, random_state=0).split(rows, gold, rows["group"])
     held_out = [np.isin(np.arange(len(rows)), places) for _, places in folds]
     unsplit = replace(documents, rows=rows.assign(split="train"))
-    for method in (tfidf, hero):
+    for method, seeds in ((tfidf, [0]), (hero, [0, 1, 2])):
+        for seed in seeds:
+            scores = score(gold[test], method(documents.where(~test), documents.where(test), seed))
+            print(method.__name__, f"authors' split, seed {seed}:", json.dumps(scores), flush=True)
         pooled = np.zeros((len(rows), 2))
         for fold in held_out:
-            pooled[fold] = method(unsplit.where(~fold), unsplit.where(fold))
-        split = score(gold[test], method(documents.where(~test), documents.where(test)))
-        scores = {"authors' split": split, "publishers": score(gold, pooled)}
-        print(json.dumps({"method": method.__name__, **scores}), flush=True)
+            pooled[fold] = method(unsplit.where(~fold), unsplit.where(fold), 0)
+        print(method.__name__, "publishers held out, seed 0:", json.dumps(score(gold, pooled)), flush=True)
 
 
 if __name__ == "__main__":

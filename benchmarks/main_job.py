@@ -1,11 +1,10 @@
 """The main job as a user types it: time, peak memory and test scores on ReCOVery, from its CSV.
 
-    python benchmarks/main_job.py [--seeds 0 1 2]
+    python benchmarks/main_job.py
 
 Memory is the sum over a command's processes of their resident sets, sampled ten times a second.
 """
 
-import argparse
 import json
 import subprocess
 import sys
@@ -35,19 +34,14 @@ def measure(folder, *arguments):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
-    options, result = parser.parse_args(), {}
+    result = {}
     with tempfile.TemporaryDirectory() as folder:
         result["preprocess"], _ = measure(folder, "preprocess", "recovery")
-        for seed in options.seeds:
-            model = f"seed-{seed}"
-            result[f"train, seed {seed}"], _ = measure(
-                folder, "train", "--variant", "attribute", "--seed", seed, "--out", model
-            )
-            cost, scores = measure(folder, "evaluate", model, "corpus", "--json")
-            result[f"evaluate, seed {seed}"] = cost | json.loads(scores)
-        result["predict one article"], _ = measure(folder, "predict", ARTICLE, "--model", model)
+        result["train"], _ = measure(folder, "train", "--variant", "attribute")
+        result["evaluate"], scores = measure(folder, "evaluate", "runs/attribute", "corpus", "--json")
+        result["scores"] = json.loads(scores)
+        result["predict one article"], _ = measure(folder, "predict", ARTICLE, "--model", "runs/attribute")
+        result["parse one article"], _ = measure(folder, "parse", ARTICLE)
         result["--help"], _ = measure(folder, "--help")
     print(json.dumps(result, indent=1))
 

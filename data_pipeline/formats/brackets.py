@@ -64,8 +64,8 @@ def _as_draft(tree: Tree) -> Draft:
 
 def read_treebank(text: str) -> Draft | None:
     """Sentences without their traces, function tags, indices and top nodes."""
-    drafts = []
-    for tree in filter(None, read_brackets(_PENN_CLUTTER.sub("", text), _NOT_WORDS)):
+    text, drafts = _PENN_CLUTTER.sub("", text).replace("\xa0", " "), []
+    for tree in filter(None, read_brackets(text, _NOT_WORDS)):
         words = [
             str(_PENN_WORDS.get(word, word)).replace("\\/", "/").replace("\\*", "*") for word in tree.words
         ]

@@ -17,12 +17,15 @@ _TITLES = (
     "Conn Mich Minn Tenn Ky Ga Va Ph.D vs"
 )
 _PREFIXES = "anti bi co counter de e ex inter mid mis multi neo non post pre pro re semi sub un"
+# The first halves of words that are written as one: `cannot`, `gonna`, and `dont` without its apostrophe.
+_FUSED = r"(?:can(?=not\b)|(?:gon|wan)(?=na\b)|got(?=ta\b)|(?:do|does|did|is|are|was|ca|could|would)(?=nt\b))"
 _LETTER = r"[\p{L}\p{N}\p{M}]"
 _CLITIC = rf"(?i:n['’]t|['’](?:s|m|d|re|ve|ll))(?!{_LETTER})"
 
 _TOKEN = regex.compile(
     rf"""
-      (?!(?i:cannot|gonna|wanna|gotta)) [A-Za-z]{{2,}}+ (?=[ ,])        # most words, found quickly
+      (?i:{_FUSED})
+    | [A-Za-z]{{2,}}+ (?=[ ,])                                          # most words, found quickly
     | (?:https?://|www\.) [^\s<>"“”]* [^\s<>"“”.,;:!?'’)\]]
     | [\w.+-]{{1,64}}+ @ [\w-]{{1,64}}+ (?:\.[a-z]{{2,20}})+
     | (?:[\w-]{{1,64}}+\.){{1,4}} (?:com|org|net|gov|edu|int) \b (?:/[\w/-]*+)?
@@ -31,7 +34,6 @@ _TOKEN = regex.compile(
     | (?:[A-Za-z]\.){{2,}} | [A-HJ-Z]\. | (?:etc|al)\. (?=,|\s[a-z(]) | No\. (?=\s\d)
     | \d++ (?:[.,:/]\d++)++
     | {_CLITIC}
-    | (?i:can(?=not\b) | gon(?=na\b) | wan(?=na\b) | got(?=ta\b))
     | (?i:(?:{"|".join(_PREFIXES.split())})-(?=\p{{L}}))?
       (?:(?!{_CLITIC}){_LETTER})++ (?:(?!{_CLITIC})['’&_]{_LETTER}++)*+
       (?:(?<=\p{{L}})-\d{{1,2}}\b)?                                     # COVID-19, F-16

@@ -98,7 +98,7 @@ def test_a_treebank_file_as_it_really_comes():
     ( (S (NP-SBJ-1 (NNS Prices)) (VP (VBD began) (S (NP-SBJ (-NONE- *-1)) (VP (TO to) (VP (VB rise)
          (PRN (-LRB- -LRB-) (NP=2 (CD 1\\/2)) (-RRB- -RRB-)))))) (. .)) )
     ( (CODE <TURN>) )
-    (ROOT (INTJ (UH Oh)))"""
+    (ROOT\xa0 (INTJ (UH Oh)))"""
     ((_, source),) = read_trees(text, ".mrg")
     (tree,) = Parsing(units="sentence").parse([source])
     assert write_brackets(tree).split(" ", 1)[1] == (

@@ -44,7 +44,7 @@ def assert_whole(tree, text):
         "“|It|'s| a| well|-|known|,| non-toxic| e-mail|,|”| she| said|—|twice|...",
         "@ferry_fan| #Tarnwick| see| https://example.org/a?b=1|,| or| mail| me@example.org|!!",
         "(|$|1,200.50|)| 40|%| of| COVID-19| cases| 👍🏽|👩\u200d🔬| :)",
-        "I| can|not| go|.|Then| the| dogs|'| bowls",
+        "I| can|not| go|,| do|nt| ask|.|Then| the| dogs|'| bowls",
     ],
 )
 def test_tokens(tokens):
@@ -76,6 +76,11 @@ def test_a_headline_and_paragraphs(line_break):
     (tree,) = parse([line_break.join(lines)])
     assert tree.words[tree.sentence_starts].tolist() == ["Officials", "Mr.", "He", "The"]
     assert tree.words[tree.paragraph_starts].tolist() == ["Officials", "Mr.", "The"]
+
+
+def test_an_abbreviation_may_or_may_not_end_a_sentence():
+    (tree,) = parse(["The U.S. Senate met at 3 p.m. Critics were not convinced."])
+    assert tree.words[tree.sentence_starts].tolist() == ["The", "Critics"]
 
 
 def test_a_wrapped_line_does_not_end_a_sentence():

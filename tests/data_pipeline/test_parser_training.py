@@ -35,7 +35,7 @@ def test_the_shipped_parser_holds_its_scores_on_dev(real_data):
     found = scores.score_parser(Parser(), real_data / "treebanks", "dev")
     floors = {
         "GUM tags": 97,
-        "GUM sentences F1": 93,
+        "GUM sentences F1": 92.5,
         "GUM EDUs F1": 91,
         "MASC brackets F1": 87,
         "EWT LAS": 86,

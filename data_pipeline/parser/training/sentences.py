@@ -20,6 +20,7 @@ from data_pipeline.parser.training.treebanks import Annotated, Sentence
 
 _WINDOW, _WINDOWS = 100, 20
 _GLUED_LEFT, _GLUED_RIGHT = (",", ".", ":", "''", "HYPH"), ("``", "HYPH", "$")
+_ENDINGS = ("in the U.S.", "in the U.K.", "at 9 a.m.", "at 5 p.m.", "in Washington , D.C.", "at Acme Inc.")
 _ARTICLES = ("a", "an", "the")
 #: A word, the gap before it, and whether it starts a sentence.
 Step = tuple[str, int, bool]
@@ -87,6 +88,19 @@ def _with_headlines(sentences: list[Sentence], generator: random.Random) -> Iter
         yield sentence
 
 
+def _with_abbreviations(sentence: Sentence, generator: random.Random) -> Sentence:
+    """News often has `in the U.S. The` and `the U.S. Senate`. Treebanks have too few of either."""
+    words, gaps, draw = sentence.words, sentence.gaps, generator.random()
+    if draw < 0.02 and words[-1] == ".":
+        ending = generator.choice(_ENDINGS).split()
+        return Sentence(words[:-1] + ending, gaps[:-1] + [Gap.SPACE] * len(ending))
+    names = [i for i in range(1, len(words)) if words[i - 1] == "the" and words[i].istitle()]
+    if draw < 0.2 and names:
+        place, prefix = generator.choice(names), generator.choice(["U.S.", "U.K.", "U.N.", "D.C."])
+        return Sentence([*words[:place], prefix, *words[place:]], [*gaps[:place], Gap.SPACE, *gaps[place:]])
+    return sentence
+
+
 def _laid_out(document: Annotated, generator: random.Random) -> list[Step]:
     """A document as it may arrive: with paragraphs on single lines, run together, or wrapped at a margin."""
     paragraph_gap = generator.choices([Gap.BLANK_LINE, Gap.LINE, Gap.SPACE], [10, 9, 1])[0]
@@ -95,6 +109,7 @@ def _laid_out(document: Annotated, generator: random.Random) -> list[Step]:
     steps: list[Step] = []
     column = 0
     for sentence in _with_headlines(document.sentences, generator):
+        sentence = _with_abbreviations(sentence, generator)
         for place, (word, gap) in enumerate(zip(sentence.words, sentence.gaps, strict=True)):
             if gap == Gap.BLANK_LINE and steps:
                 gap = paragraph_gap
