@@ -4,6 +4,7 @@ Each imports what it needs when it runs, so that `--help` and a mistyped option 
 """
 
 import logging
+import os
 import sys
 
 import typer
@@ -26,6 +27,8 @@ for parser_command in (trees.train_parser, trees.score_parser):
 def main() -> None:
     from data_pipeline.progress import show_notices
 
+    # PyTorch's idle threads would otherwise spin on the cores that the fused engine needs.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     show_notices()
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:

@@ -26,8 +26,7 @@ def encode(leaves: Tensor, forest: Forest, weights: Tensor) -> NodeVectors:
     lanes = max(1, min(torch.get_num_threads(), len(forest.parent) // _NODES_A_LANE))
     plan = schedule(forest, len(leaves), len(weights), lanes)
     recording = torch.is_grad_enabled() and (leaves.requires_grad or weights.requires_grad)
-    distinct = leaves.index_select(0, torch.from_numpy(plan.leaves))
-    table = _Sweep.apply(distinct, weights.contiguous(), plan, recording)
+    table = _Sweep.apply(leaves, weights.contiguous(), plan, recording)
     return NodeVectors(table, torch.from_numpy(plan.row))
 
 
@@ -35,8 +34,9 @@ class _Sweep(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, leaves: Tensor, weights: Tensor, plan: Schedule, recording: bool) -> Tensor:
         dim, stacked = leaves.shape[1], weights.detach().numpy()
-        table = np.empty((len(leaves) + len(plan.job_edges) - 1, dim), np.float32)
-        table[: len(leaves)] = leaves.detach().numpy()
+        table = np.empty((len(plan.leaves) + len(plan.job_edges) - 1, dim), np.float32)
+        # Gathered by NumPy: after a PyTorch operation its threads spin on the cores that the lanes need.
+        table[: len(plan.leaves)] = leaves.detach().numpy()[plan.leaves]
         kept = np.empty(_kept_shape(plan, dim), np.float32)
         tape = np.empty((2, kernels.PAGES, len(plan.edge_row) * recording, dim // 2), np.float32)
 
@@ -46,7 +46,7 @@ class _Sweep(torch.autograd.Function):
         _each_lane(plan, sweep)
         out = torch.from_numpy(table)
         context.save_for_backward(weights, out, torch.from_numpy(tape))
-        context.plan = plan
+        context.plan, context.leaf_shape = plan, leaves.shape
         return out
 
     @staticmethod
@@ -69,7 +69,10 @@ class _Sweep(torch.autograd.Function):
         for more_leaves, more_weights in others:
             d_leaves += more_leaves
             d_weights += more_weights
-        return d_leaves.add_(gradient[:leaves]) if leaves else None, d_weights, None, None
+        if not leaves:
+            return None, d_weights, None, None
+        rows, d_leaves = torch.from_numpy(plan.leaves), d_leaves + gradient[:leaves]
+        return gradient.new_zeros(context.leaf_shape).index_copy_(0, rows, d_leaves), d_weights, None, None
 
 
 def _kept_shape(plan: Schedule, dim: int) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """The order of work for a forest: what to compute once, what to compute together, and on which core."""
 
+import heapq
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,8 @@ def schedule(forest: Forest, leaves: int, sets: int, lanes: int = 1) -> Schedule
     arity = np.bincount(parent + 1, minlength=len(parent) + 1)[1:]
     if not ((key >= 0) & (key < np.where(arity, sets, leaves))).all():
         raise ValueError(f"a node points outside the {leaves} leaf vectors or the {sets} weight sets")
-    same, first_child, children, lane, level = _identify(parent, key, arity, leaves, lanes)
+    lane = _deal(parent, lanes)
+    same, first_child, children, level = _identify(parent, key, arity, lane, leaves)
     distinct = np.flatnonzero(same == np.arange(len(same)))
     words, jobs = distinct[arity[distinct] == 0], distinct[arity[distinct] > 0]
     group = (lane[jobs] * (level.max() + 1) + level[jobs]) * sets + key[jobs]
@@ -58,6 +60,17 @@ def schedule(forest: Forest, leaves: int, sets: int, lanes: int = 1) -> Schedule
     branches[key[leaders[arity[leaders] > 1]]] = True
     lane_blocks = np.searchsorted(lane[leaders], np.arange(lanes + 1))
     return Schedule._make([row, key[words], *plan, key[leaders], level[leaders], lane_blocks, branches])
+
+
+def _deal(parent: np.ndarray, lanes: int) -> np.ndarray:
+    """A lane at each root: the largest tree first, each to the lane with the least work so far."""
+    lane, work = np.zeros(len(parent), np.int64), [(0, number) for number in range(lanes)]
+    if lanes > 1:
+        roots = np.flatnonzero(parent < 0)
+        for size, root in sorted(zip(np.diff(roots, prepend=-1).tolist(), roots.tolist(), strict=True))[::-1]:
+            total, lane[root] = work[0]
+            heapq.heapreplace(work, (total + size, work[0][1]))
+    return lane
 
 
 def _narrow(values: np.ndarray) -> np.ndarray:
@@ -81,11 +94,14 @@ def _table_size(entries: int) -> int:
 
 @compiled
 def _identify(
-    parent: np.ndarray, key: np.ndarray, arity: np.ndarray, leaves: int, lanes: int
+    parent: np.ndarray, key: np.ndarray, arity: np.ndarray, lane: np.ndarray, leaves: int
 ) -> tuple[np.ndarray, ...]:
-    """For each node: the first node with an identical subtree, its children, its lane and its level."""
+    """For each node: the first node with an identical subtree, its children and its level.
+
+    Each root's `lane` is handed down its tree.
+    """
     size = len(parent)
-    lane, first_child = np.empty(size, np.int64), np.empty(size + 1, np.int64)
+    first_child = np.empty(size + 1, np.int64)
     first_child[0] = 0
     for node in range(size):
         first_child[node + 1] = first_child[node] + arity[node]
@@ -94,15 +110,6 @@ def _identify(
         if parent[node] >= 0:
             filled[parent[node]] -= 1
             children[filled[parent[node]]] = node
-    for root in range(size):
-        if parent[root] < 0:
-            # A tree goes to the lane in which its middle falls.
-            lowest = root
-            while arity[lowest]:
-                lowest = children[first_child[lowest]]
-            lane[root] = (lowest + root) * lanes // (2 * size)
-    for node in range(size - 1, -1, -1):
-        if parent[node] >= 0:
             lane[node] = lane[parent[node]]
 
     same, level = np.empty(size, np.int64), np.zeros(size, np.int64)
@@ -113,7 +120,7 @@ def _identify(
                 first_use[key[node]] = node
             same[node] = first_use[key[node]]
             continue
-        start, digest = first_child[node], _mix(0, key[node] * lanes + lane[node] + 1)
+        start, digest = first_child[node], _mix(_mix(1, key[node]), lane[node])
         for edge in range(start, start + arity[node]):
             children[edge] = same[children[edge]]
             digest = _mix(digest, children[edge])
@@ -131,7 +138,7 @@ def _identify(
                 same[node] = other
                 break
             digest += 1
-    return same, first_child, children, lane, level
+    return same, first_child, children, level
 
 
 @compiled
