@@ -17,7 +17,7 @@ from torch_geometric.loader import DataLoader
 import herogeo
 from data_pipeline.corpus import read_corpus
 from data_pipeline.parser.tokens import draft
-from data_pipeline.preprocess import Parsing
+from data_pipeline.parsing import Parsing
 
 
 def cost(work, words, repeat=3):

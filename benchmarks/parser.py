@@ -18,7 +18,8 @@ from pathlib import Path
 
 from data_pipeline.datasets import read_dataset
 from data_pipeline.documents import Documents
-from data_pipeline.preprocess import Parsing, preprocess
+from data_pipeline.parsing import Parsing
+from data_pipeline.preprocess import preprocess
 
 SPACY = """
 import json, sys, time, spacy

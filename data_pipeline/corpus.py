@@ -15,10 +15,11 @@ import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from data_pipeline.arrays import bounds, strings
-from data_pipeline.documents import Documents, ParserInfo
+from data_pipeline.documents import Documents
 from data_pipeline.errors import InputError
 from data_pipeline.files import opening, read_versioned
 from data_pipeline.formats.records import FIELDS
+from data_pipeline.parsing import ParserInfo
 from data_pipeline.tree import Tree
 
 FORMAT = 1

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from data_pipeline.documents import Documents, ParserInfo
+from data_pipeline.documents import Documents
 from data_pipeline.errors import InputError
 from data_pipeline.formats.brackets import read_brackets
+from data_pipeline.parsing import ParserInfo
 from data_pipeline.tree import EDU_LABEL, Tree
 
 _HERE = Path(__file__).parent

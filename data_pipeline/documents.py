@@ -4,12 +4,13 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from data_pipeline.draft import Source
+from data_pipeline.parsing import ParserInfo
 from data_pipeline.tree import Tree
 
 #: The "parser" of trees that a user brought, in whole or in part.
@@ -20,17 +21,6 @@ SPLIT_NAMES = {
     **{"training": "train", "val": "validation", "valid": "validation", "dev": "validation"},
     **{"testing": "test", "": "unused"},
 }
-
-
-class ParserInfo(NamedTuple):
-    """Where trees came from. A model's scores hold only for trees like those it was trained on."""
-
-    name: str
-    version: str
-    units: str
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.version}" + (f" ({self.units} units)" if self.units else "")
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,8 @@
 
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,10 @@ import pandas as pd
 
 from data_pipeline.arrays import runs
 from data_pipeline.corpus import write_corpus
-from data_pipeline.documents import Documents, ParserInfo, some
-from data_pipeline.draft import Draft, Source
+from data_pipeline.documents import Documents, some
+from data_pipeline.draft import Source
 from data_pipeline.errors import InputError
-from data_pipeline.parser.parser import Parser
-from data_pipeline.parser.stanza import StanzaParser
-from data_pipeline.parser.tokens import draft
+from data_pipeline.parsing import ParserInfo, Parsing
 from data_pipeline.progress import progress_bar
 from data_pipeline.splits import make_split, report_leaks
 from data_pipeline.tree import Tree
@@ -29,39 +26,6 @@ LONGEST_TEXT = 2_000_000
 _PART_CHARACTERS = 100_000
 #: A worker takes about as long to start as this many parts take to parse.
 _PARTS_A_WORKER = 2
-_builtin, _stanza = cache(Parser), cache(StanzaParser)
-
-
-@dataclass(frozen=True)
-class Parsing:
-    """How texts become trees. The discourse tree is always the built-in parser's.
-
-    Documents that have trees keep them, unless a `parser` or `units` is named that they do not have.
-    """
-
-    parser: str | None = None  #: `builtin` (the default), or `stanza` for all below the EDUs
-    units: str | None = None  #: `edu` (the default) or `sentence`
-    stanza_models: Path | None = None
-
-    def info(self) -> ParserInfo:
-        version = _builtin().version
-        if self.parser == "stanza":
-            version = f"{_stanza(self.stanza_models).version}+{version}"
-        return ParserInfo(self.parser or "builtin", version, self.units or "edu")
-
-    def accepts(self, info: ParserInfo) -> bool:
-        """A file of trees states no units, and so has any."""
-        return self.parser in (None, info.name) and (not info.units or self.units in (None, info.units))
-
-    def parse(self, sources: Sequence[Source]) -> list[Tree | None]:
-        """A tree for each, or None for a blank text."""
-        texts = [item for item in sources if isinstance(item, str) and item.strip()]
-        cut = _stanza(self.stanza_models).drafts(texts) if self.parser == "stanza" else map(draft, texts)
-        fresh = iter(cut)
-        items = [(next(fresh) if one.strip() else None) if isinstance(one, str) else one for one in sources]
-        drafts = (item for item in items if isinstance(item, Draft))
-        trees = _builtin().complete(drafts, sentence_units=self.units == "sentence")
-        return [next(trees) if isinstance(item, Draft) else item for item in items]
 
 
 def preprocess(

@@ -14,10 +14,11 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from data_pipeline.arrays import runs
-from data_pipeline.documents import Documents, ParserInfo
+from data_pipeline.documents import Documents
 from data_pipeline.errors import InputError
 from data_pipeline.files import check_unused, opening, read_versioned, replacing
-from data_pipeline.preprocess import Parsing, parse_in_parts
+from data_pipeline.parsing import ParserInfo, Parsing
+from data_pipeline.preprocess import parse_in_parts
 from data_pipeline.tree import Tree
 from herogeo.engines import NodeVectors
 from herogeo.lexicon import Lexicon

@@ -3,6 +3,8 @@
 Each is cubic in the size of its chart, which the parser bounds.
 """
 
+from functools import partial
+
 import numpy as np
 
 from data_pipeline.simd import compiled, kernel, product, transpose
@@ -22,12 +24,12 @@ def _best_sum(
     left: np.ndarray, right: np.ndarray, shift: int, start: int, end: int
 ) -> tuple[np.float32, int]:
     """The largest `left[k] + right[k + shift]` for k from `start` up to `end`, and that k."""
-    best, place = np.float32(-np.inf), start
-    for k in range(start, end):
-        total = left[k] + right[k + shift]
-        if total > best:
-            best, place = total, k
-    return best, place
+    best, place = np.float32(-np.inf), 0
+    left, right = left[start:end], right[start + shift :]
+    for k in range(len(left)):
+        total = left[k] + right[k]
+        best, place = (total, k) if total > best else (best, place)
+    return best, start + place
 
 
 @compiled
@@ -74,7 +76,7 @@ def best_phrases(first: np.ndarray, last: np.ndarray, edges: np.ndarray) -> np.n
     return phrases[:found]
 
 
-@compiled
+@partial(compiled, fastmath={"contract", "reassoc"})
 def span_probabilities(scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """How likely each span is a node, if a binary tree's odds are exp(its spans' scores) (inside-outside).
 
@@ -87,9 +89,9 @@ def span_probabilities(scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
             column, first = inside[j], done + j * (j - 1) // 2
             column[j] = 1
             for i in range(j - 1, -1, -1):
-                total = 0.0
-                for k in range(i, j):
-                    total += inside[i, k] * column[k + 1]
+                total, lefts, rights = 0.0, inside[i, i:j], column[i + 1 :]
+                for k in range(len(lefts)):
+                    total += lefts[k] * rights[k]
                 halves[j, i], column[i] = total, total * np.exp(min(max(scores[first + i], -40), 40))
             # Scaling all spans that end at one item alike changes no odds, and keeps the sums in range.
             scale = 1 / column[0]

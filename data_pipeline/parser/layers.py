@@ -1,7 +1,7 @@
 """The few layers that the parser's networks are made of, and their compiled form.
 
 A network is written once, against `Layers`. Training runs it on PyTorch layers; parsing runs it on
-these, which need no padding, multiply in 16-bit integers, and give each row the same bits in any batch.
+these, which need no padding, multiply in bytes, and give each row the same bits in any batch.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,13 +11,15 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from data_pipeline.arrays import bounds
-from data_pipeline.simd import PANEL, blend, compiled, kernel, pair_product, sigmoid, tanh
+from data_pipeline.simd import PANEL, blend, byte_product, compiled, kernel, sigmoid, tanh
+from data_pipeline.tiles import BYTE_STEPS
 
 #: (rows, width) floats: a tensor in training, an array in parsing.
 Rows = Any
-_CACHED_ROWS = 96
-#: Each row of inputs and of weights is scaled to this range: sums of 2,048 products still fit an int32.
-_RANGE = 1023
+_CACHED_ROWS = 48
+# Each row of inputs and of weights is rounded to these ranges, and inputs are shifted above zero.
+# Then 2 * BYTE_STEPS products fit 16 bits: 8 * 127 * 31 < 32,768.
+_INPUT_RANGE, _WEIGHT_RANGE, _SHIFT = 63, 31, 64
 
 
 class Layers(Protocol):
@@ -55,9 +57,9 @@ class CompiledLayers:
 
     def linear(self, name: str, x: Rows, width: int, relu: bool = False) -> Rows:
         out = np.empty((len(x), width), np.float32)
-        out[:] = self._weights[f"{name}.bias"]
-        _multiply(out, np.ascontiguousarray(x), self._weights[f"{name}.weight"])
-        return np.maximum(out, 0, out=out) if relu else out
+        weight, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
+        _multiply(out, np.ascontiguousarray(x), weight, bias, np.float32(0 if relu else -np.inf))
+        return out
 
     def bilstm(self, name: str, x: Rows, lengths: np.ndarray, width: int) -> Rows:
         out = np.empty((len(x), width), np.float32)
@@ -92,54 +94,61 @@ def _dots(left: np.ndarray, right: np.ndarray, i: np.ndarray, j: np.ndarray) -> 
 
 
 class _Packed(NamedTuple):
-    """A weight matrix as `pair_product` reads it, straight through."""
+    """A weight matrix as `byte_product` reads it, straight through."""
 
-    panels: np.ndarray  #: (outputs / PANEL, inputs / 2, PANEL) pairs of int16
+    panels: np.ndarray  #: (outputs / PANEL, inputs / 4, PANEL) int32, each of four bytes
     scales: np.ndarray  #: (outputs,)
+    excess: np.ndarray  #: (outputs,) what the inputs' shift adds to a sum
 
     @classmethod
     def of(cls, weight: np.ndarray) -> "_Packed":
         weight = weight.astype(np.float32)
-        scales = np.abs(weight).max(axis=1) / _RANGE + np.float32(1e-30)
-        whole = np.rint(weight / scales[:, None]).astype(np.int16)
-        whole = np.pad(whole, ((0, -len(weight) % PANEL), (0, 0)))
-        pairs = whole.view(np.int32).reshape(-1, PANEL, weight.shape[1] // 2).transpose(0, 2, 1)
-        memory = np.empty(pairs.size + 16, np.int32)
-        panels = memory[-memory.ctypes.data % 64 // 4 :][: pairs.size].reshape(pairs.shape)  # on a cache line
-        panels[:] = pairs
-        return cls(panels, scales)
+        scales = np.abs(weight).max(axis=1) / _WEIGHT_RANGE + np.float32(1e-30)
+        whole = np.rint(weight / scales[:, None]).astype(np.int8)
+        padded = np.pad(whole, ((0, -len(whole) % PANEL), (0, -whole.shape[1] % (4 * BYTE_STEPS))))
+        fours = padded.view(np.int32).reshape(-1, PANEL, padded.shape[1] // 4).transpose(0, 2, 1)
+        memory = np.empty(fours.size + 16, np.int32)
+        panels = memory[-memory.ctypes.data % 64 // 4 :][: fours.size].reshape(fours.shape)  # on a cache line
+        panels[:] = fours
+        return cls(panels, scales, _SHIFT * whole.sum(axis=1, dtype=np.int32))
 
 
 @compiled
-def _multiply(out: np.ndarray, x: np.ndarray, weight: _Packed) -> None:
-    """`out += x @ weight.T`. Each row has a scale of its own, so no row affects another."""
-    whole = np.empty((min(len(x), _CACHED_ROWS), x.shape[1]), np.int16)
+def _multiply(out: np.ndarray, x: np.ndarray, weight: _Packed, bias: np.ndarray, floor: np.float32) -> None:
+    """`out = max(x @ weight.T + bias, floor)`. An empty bias stands for what `out` holds.
+
+    Each row has a scale of its own, so no row affects another.
+    """
+    panels, weight_scales, excess = weight
+    whole = np.zeros((min(len(x), _CACHED_ROWS), 4 * panels.shape[1]), np.int8)
     scales = np.empty(len(whole), np.float32)
-    sums = np.empty((len(whole), len(weight.panels) * PANEL), np.int32)
-    pairs, bits = whole.view(np.int32), x.view(np.int32)
+    sums = np.empty((len(whole), len(panels) * PANEL + 16), np.int32)  # skewed, for the cache's sake
+    fours, bits = whole.view(np.int32), x.view(np.int32)
     for top in range(0, len(x), _CACHED_ROWS):
         count = min(_CACHED_ROWS, len(x) - top)
         for row in range(count):
             scales[row] = _round(whole[row], x[top + row], bits[top + row])
-        for panel in range(len(weight.panels)):
-            columns = slice(panel * PANEL, (panel + 1) * PANEL)
-            pair_product(sums[:count, columns], pairs[:count], weight.panels[panel])
+        for panel in range(len(panels)):
+            byte_product(sums[:count, panel * PANEL : (panel + 1) * PANEL], fours[:count], panels[panel])
         for row in range(count):
             target, source, scale = out[top + row], sums[row], scales[row]
+            if len(bias):
+                blend(target, bias, np.float32(1), False)
             for i in range(len(target)):
-                target[i] += np.float32(source[i]) * scale * weight.scales[i]
+                value = target[i] + np.float32(np.int32(source[i] - excess[i])) * scale * weight_scales[i]
+                target[i] = value if value > floor else floor
 
 
 @kernel
 def _round(whole: np.ndarray, values: np.ndarray, bits: np.ndarray) -> np.float32:
-    """Scale `values` to _RANGE and round them into `whole`. Returns the scale that undoes it."""
+    """Scale, round and shift `values` into `whole`. Returns the scale that undoes it."""
     largest = np.int32(0)
     for i in range(len(bits)):  # floats order as their bits do, and a maximum of integers vectorises
         largest = max(largest, np.int32(bits[i] & 0x7FFFFFFF))
-    scale = np.int32(largest).view(np.float32) / np.float32(_RANGE) + np.float32(1e-30)
+    scale = np.int32(largest).view(np.float32) / np.float32(_INPUT_RANGE) + np.float32(1e-30)
     inverse = np.float32(1) / scale
     for i in range(len(values)):
-        whole[i] = np.int32(np.rint(values[i] * inverse))
+        whole[i] = np.int32(values[i] * inverse + np.float32(_SHIFT + 0.5))
     return scale
 
 
@@ -162,7 +171,7 @@ def _lstm(
     gates = np.empty((capacity, len(bias)), np.float32)
     state = np.zeros((len(lengths), width), np.float32)
     memory = np.zeros((len(lengths), width), np.float32)
-    time, alive = 0, len(lengths)
+    time, alive, no_floor = 0, len(lengths), np.float32(-np.inf)
     while time < lengths[0]:
         while lengths[alive - 1] <= time:
             alive -= 1
@@ -170,11 +179,10 @@ def _lstm(
         steps = min(capacity // alive, lengths[alive - 1] - time)
         for row in range(steps * alive):
             blend(inputs[row], x[firsts[row % alive] + (time + row // alive) * step], np.float32(1), False)
-            blend(gates[row], bias, np.float32(1), False)
-        _multiply(gates[: steps * alive], inputs[: steps * alive], input_weight)
+        _multiply(gates[: steps * alive], inputs[: steps * alive], input_weight, bias, no_floor)
         for top in range(0, steps * alive, alive):
             if time:
-                _multiply(gates[top : top + alive], state[:alive], state_weight)
+                _multiply(gates[top : top + alive], state[:alive], state_weight, bias[:0], no_floor)
             for row in range(alive):
                 _lstm_cell(gates[top + row], memory[row], state[row], out[firsts[row] + time * step][left:])
             time += 1

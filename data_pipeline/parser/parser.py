@@ -25,6 +25,8 @@ from data_pipeline.tree import Spans, Tree
 
 #: Longer sentences are analysed in stretches, which keeps the charts' cost linear in a document.
 LONGEST_STRETCH = 200
+#: Goes up with any change of code that changes trees.
+_REVISION = 1
 _BATCH_WORDS = 20_000
 _PASS_WORDS = 2000
 
@@ -59,8 +61,8 @@ class Parser:
 
     @cached_property
     def version(self) -> str:
-        """A digest of the weights."""
-        digest = hashlib.sha256()
+        """A digest of the weights and the code's revision."""
+        digest = hashlib.sha256(bytes([_REVISION]))
         for file in sorted(self._folder.glob("*.safetensors")):
             digest.update(file.read_bytes())
         return digest.hexdigest()[:12]

@@ -24,8 +24,9 @@ _CLITIC = rf"(?i:n['’]t|['’](?:s|m|d|re|ve|ll))(?!{_LETTER})"
 
 _TOKEN = regex.compile(
     rf"""
-      (?i:{_FUSED})
-    | [A-Za-z]{{2,}}+ (?=[ ,])                                          # most words, found quickly
+    (?=\S) (?:
+      [A-Za-z]++ (?=[ ,]|\.\s(?<=[a-z]{{5}}..)) (?<!(?i:nt|not|nna|tta)) | [,.] (?=\s)  # the usual, fast
+    | (?i:{_FUSED})
     | (?:https?://|www\.) [^\s<>"“”]* [^\s<>"“”.,;:!?'’)\]]
     | [\w.+-]{{1,64}}+ @ [\w-]{{1,64}}+ (?:\.[a-z]{{2,20}})+
     | (?:[\w-]{{1,64}}+\.){{1,4}} (?:com|org|net|gov|edu|int) \b (?:/[\w/-]*+)?
@@ -39,6 +40,7 @@ _TOKEN = regex.compile(
       (?:(?<=\p{{L}})-\d{{1,2}}\b)?                                     # COVID-19, F-16
     | \.{{2,}} | [!?]++ | -{{2,}} | \*++ | _++ | =++ | `` | '' | [:;]-?[()DP](?!\S)
     | (?:\p{{RI}}\p{{RI}}|\S) (?:[\p{{M}}\p{{Emoji_Modifier}}]|\u200d\S)*+   # any other symbol, whole
+    )
     """,
     regex.VERBOSE,
 )

@@ -9,11 +9,12 @@ import pandas as pd
 
 from data_pipeline.corpus import is_corpus, read_corpus
 from data_pipeline.datasets import DATASETS, read_dataset
-from data_pipeline.documents import IMPORTED, Documents, ParserInfo
+from data_pipeline.documents import IMPORTED, Documents
 from data_pipeline.draft import Draft, Source
 from data_pipeline.errors import InputError
 from data_pipeline.formats.records import FIELDS, read_record
 from data_pipeline.parser.tokens import Cut, draft
+from data_pipeline.parsing import ParserInfo
 from data_pipeline.readers.columns import Columns, standardised
 from data_pipeline.readers.folders import DOCUMENT_SUFFIXES, read_files
 from data_pipeline.readers.tables import TABLE_SUFFIXES, read_table

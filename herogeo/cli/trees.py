@@ -30,7 +30,8 @@ def preprocess(
     seed: Seed = 0,
 ) -> None:
     """Parse documents into a corpus of trees."""
-    from data_pipeline.preprocess import Parsing, preprocess
+    from data_pipeline.parsing import Parsing
+    from data_pipeline.preprocess import preprocess
 
     columns = {"label": label_column, "group": group_column, "split": split_column}
     documents = common.read(source, given, labelled=True, id=id_column, text=text_column, **columns)
@@ -55,7 +56,8 @@ def parse(
 ) -> None:
     """Print each document's tree. Given trees are completed, and converted."""
     from data_pipeline.formats.export import export
-    from data_pipeline.preprocess import Parsing, parse_in_parts
+    from data_pipeline.parsing import Parsing
+    from data_pipeline.preprocess import parse_in_parts
 
     check_not_input(out, Path(source))
     documents = common.read(source, given, labelled=False, id=id_column, text=text_column)

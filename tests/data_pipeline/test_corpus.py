@@ -9,7 +9,8 @@ from data_pipeline import preprocess as preprocessing
 from data_pipeline.corpus import MANIFEST, read_corpus, write_corpus
 from data_pipeline.documents import Documents
 from data_pipeline.errors import InputError
-from data_pipeline.preprocess import Parsing, preprocess
+from data_pipeline.parsing import Parsing
+from data_pipeline.preprocess import preprocess
 
 ROWS = pd.DataFrame(
     {

@@ -14,7 +14,8 @@ from data_pipeline.formats import read_trees, write_tree
 from data_pipeline.formats.brackets import write_brackets
 from data_pipeline.formats.dis import read_dis
 from data_pipeline.formats.rs3 import read_rs3
-from data_pipeline.preprocess import Parsing, parse_in_parts
+from data_pipeline.parsing import Parsing
+from data_pipeline.preprocess import parse_in_parts
 from data_pipeline.readers import read_input
 from data_pipeline.tree import NodeType
 

@@ -9,7 +9,8 @@ from data_pipeline.documents import Documents
 from data_pipeline.formats.brackets import write_brackets
 from data_pipeline.parser.assemble import assemble
 from data_pipeline.parser.tokens import draft, tokenize
-from data_pipeline.preprocess import Parsing, parse_in_parts
+from data_pipeline.parsing import Parsing
+from data_pipeline.preprocess import parse_in_parts
 from data_pipeline.readers import read_input
 from data_pipeline.tree import NodeType, Spans
 

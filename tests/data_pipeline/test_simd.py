@@ -1,9 +1,13 @@
+import os
+import subprocess
+import sys
+
 import numba
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_pipeline.simd import product, sigmoid, tanh
+from data_pipeline.simd import PANEL, byte_product, product, sigmoid, tanh
 
 
 @given(st.integers(1, 13), st.integers(0, 40), st.integers(1, 120), st.booleans(), st.booleans())
@@ -16,6 +20,29 @@ def test_product_equals_numpy_and_stays_inside_its_matrix(rows, inner, columns, 
     expected[inside] = a @ b + accumulate * frame[inside]
     product(frame[inside], a, b, accumulate)
     np.testing.assert_allclose(frame, expected, atol=1e-4)
+
+
+@numba.njit
+def compiled_byte_product(out, a, b):
+    byte_product(out, a, b)
+
+
+@given(st.integers(1, 7), st.integers(1, 5), st.booleans())
+def test_byte_product_is_exact_up_to_the_largest_values(rows, groups, extreme):
+    generator = np.random.default_rng(0)
+    a = generator.integers(127 * extreme, 128, (rows, 16 * groups), np.int8)
+    b = generator.integers(-31, -30 if extreme else 32, (PANEL, 16 * groups), np.int8)
+    out = np.empty((rows, PANEL), np.int32)
+    compiled_byte_product(out, a.view(np.int32), np.ascontiguousarray(b.view(np.int32).T))
+    assert np.array_equal(out, a.astype(int) @ b.astype(int).T)
+
+
+def test_the_products_are_right_on_a_processor_without_wide_vectors(tmp_path):
+    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-m", "pytest", __file__, "-k", "equals_numpy or is_exact"]
+    assert (
+        "2 passed" in subprocess.run(command, env=os.environ | plain, capture_output=True, text=True).stdout
+    )
 
 
 def test_activations_are_close_to_the_true_ones():
