@@ -12,7 +12,7 @@ from zlib import crc32
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from numba.extending import intrinsic, register_jitable
 
 from data_pipeline import tiles
 from data_pipeline.tiles import BYTE_ROWS, FLOAT_ROWS, LANES, byte_tile, float_tile
@@ -21,11 +21,11 @@ _OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy"}
 _DIGEST = crc32(Path(__file__).read_bytes() + Path(tiles.__file__).read_bytes())
 
 
-def compiled(function: Callable[..., Any], signature: Any = None, **options: Any) -> Any:
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that Python calls, and keep the machine code on disk."""
     # numba watches only a function's own file, but code from these two is built into it too.
     function.__qualname__ += f"_{_DIGEST:x}"
-    return numba.njit(signature, cache=True, nogil=True, **{**_OPTIONS, **options})(function)
+    return numba.njit(cache=True, nogil=True, **{**_OPTIONS, **options})(function)
 
 
 #: The same for a function that allocates nothing, so that its slices need no reference counts.
@@ -37,9 +37,17 @@ kernel: Callable[[Callable[..., Any]], Any] = register_jitable(_nrt=False, **_OP
 _WIDE, PANEL = 3 * LANES, 2 * LANES
 _wide_tile, _narrow_tile, _scalar_tile = float_tile(3), float_tile(2), float_tile(1, 1)
 _byte_tile = byte_tile(2)
-_Matrix = numba.types.Array(numba.float32, 2, "A")
 
 
+def _as_strided(_: Any, array: Any) -> Any:
+    """Forget an array's layout, so that `_product` is compiled once and not for each mix of layouts."""
+    return array.copy(layout="A")(array), lambda context, builder, signature, values: values[0]
+
+
+_strided: Any = intrinsic(_as_strided)
+
+
+@compiled_kernel
 def _product(out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool) -> None:
     height, width = out.shape
     left = 0
@@ -57,8 +65,10 @@ def _product(out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool) ->
         left += step
 
 
-#: `out = a @ b`, or `out += a @ b`, in float32. The rows of `out` and `b` must be contiguous.
-product = compiled_kernel(_product, numba.void(_Matrix, _Matrix, _Matrix, numba.boolean))
+@kernel
+def product(out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool) -> None:
+    """`out = a @ b`, or `out += a @ b`, in float32. The rows of `out` and `b` must be contiguous."""
+    _product(_strided(out), _strided(a), _strided(b), np.bool_(accumulate))
 
 
 @kernel

@@ -10,6 +10,11 @@ from hypothesis import strategies as st
 from data_pipeline.simd import PANEL, byte_product, product, sigmoid, tanh
 
 
+@numba.njit(_nrt=False)
+def compiled_product(out, a, b, accumulate):
+    product(out, a, b, accumulate)
+
+
 @given(st.integers(1, 13), st.integers(0, 40), st.integers(1, 120), st.booleans(), st.booleans())
 def test_product_equals_numpy_and_stays_inside_its_matrix(rows, inner, columns, accumulate, transposed):
     generator = np.random.default_rng(0)
@@ -18,7 +23,7 @@ def test_product_equals_numpy_and_stays_inside_its_matrix(rows, inner, columns, 
     frame = generator.normal(size=(rows + 8, columns + 40)).astype(np.float32)
     expected, inside = frame.copy(), np.s_[4:-4, 20:-20]
     expected[inside] = a @ b + accumulate * frame[inside]
-    product(frame[inside], a, b, accumulate)
+    compiled_product(frame[inside], a, b, accumulate)
     np.testing.assert_allclose(frame, expected, atol=1e-4)
 
 
