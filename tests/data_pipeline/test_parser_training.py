@@ -15,7 +15,7 @@ from data_pipeline.pieces import FILE, SHIPPED
 def test_compiled_layers_compute_what_was_trained():
     generator = np.random.default_rng(0)
     x, ids = generator.normal(size=(150, 10)).astype(np.float32), generator.integers(9, size=(150, 2))
-    lengths, pairs = np.array([1, 120, 4, 25]), generator.integers(150, size=(2, 30))
+    lengths, pairs = np.array([1, 120, 4, 25]), generator.integers(150, size=(2, 500))
 
     def network(net):
         states = net.bilstm(
@@ -26,9 +26,8 @@ def test_compiled_layers_compute_what_was_trained():
     torch.manual_seed(0)
     trained = TrainableLayers().eval()
     expected = network(trained).detach().numpy()
-    np.testing.assert_allclose(
-        network(CompiledLayers(trained.export())), expected, atol=0.05 * np.abs(expected).max()
-    )
+    error = network(CompiledLayers(trained.export())) - expected
+    assert np.linalg.norm(error) < 0.06 * np.linalg.norm(expected)  # three layers, each rounded to bytes
 
 
 def test_the_shipped_parser_holds_its_scores_on_dev(real_data):
