@@ -51,12 +51,14 @@ _EDGE_KINDS = (1, 12, 13, 22, 23, 34, 44)
 class Tree:
     """An ordered tree with its nodes in post-order: children come before their parent, the root last.
 
-           NS-elaboration                       node       0     1    2   3    ...  10
-          /              \\                     label      ""    NNS  ""  VBD  ...  NS-elaboration
-        EDU              EDU                    node_type  WORD  TAG  ...           RELATION
-       /   \\            /   \\                 parent     1     4    3   4    ...  -1
-     NNS    VBD       NNS    VBD
-    Cases   rose    schools closed
+    Its nodes are numbered like this:
+
+                  NS-causal 10
+                 /            \\
+             EDU 4            EDU 9
+            /     \\          /     \\
+        NNS 1    VBD 3    NNS 6    VBD 8
+      Schools 0  shut 2   cases 5  rose 7
     """
 
     parent: np.ndarray  #: (nodes,) int32; -1 at the root
