@@ -1,4 +1,4 @@
-"""A corpus on disk: Parquet shards with a row a document, and a JSON manifest. See docs/formats.md."""
+"""A corpus on disk: Parquet shards with a row a document, and a JSON manifest. See docs/files.md."""
 
 import json
 import shutil
@@ -92,8 +92,8 @@ def _stage(parts: Iterable[Documents], staging: Path) -> dict[str, Any]:
         splits.update(part.rows["split"])
         waiting.append(_table(part.rows, part.trees))
         labels.update(waiting[-1]["node_label"].combine_chunks().flatten().unique().to_pylist())
-        nodes += sum(len(tree) for tree in part.trees if tree)
-        words += sum(len(tree.words) for tree in part.trees if tree)
+        nodes += sum(len(tree) for tree in part.parsed_trees())
+        words += sum(len(tree.words) for tree in part.parsed_trees())
         if nodes >= _SHARD_NODES:
             flush()
             nodes = 0

@@ -56,7 +56,7 @@ def _recovery() -> Documents:
 
 def _recovery_trees() -> Documents:
     rows = _recovery().rows.query("split != 'unused'").reset_index(drop=True)
-    files = authors_tree_files()
+    files = _authors_tree_files()
     trees = [_join(files["RST", int(number) + 1], files["CGF", int(number) + 1]) for number in rows["id"]]
     rows["text"] = [" ".join(tree.words) for tree in trees]
     return Documents(
@@ -64,7 +64,7 @@ def _recovery_trees() -> Documents:
     )
 
 
-def authors_tree_files() -> dict[tuple[str, int], str]:
+def _authors_tree_files() -> dict[tuple[str, int], str]:
     """The HERO authors' discourse (RST) and phrase structure (CGF) files, by kind and number."""
     archive = _locate("news/recovery/hero-trees.tar.gz", _TREES_URL, None)
     with tarfile.open(archive) as tar:

@@ -1,4 +1,4 @@
-"""Trees as text, in and out. See docs/formats.md."""
+"""Trees as text, in and out. See docs/tree-formats.md."""
 
 import json
 from typing import Literal
