@@ -10,7 +10,7 @@ import sys
 import typer
 
 from data_pipeline.errors import InputError
-from herogeo.cli import models, trees
+from herogeo.cli import answers, models, trees
 
 app = typer.Typer(
     help="HERO: parse documents into trees of discourse and syntax, then classify and embed them by style.",
@@ -18,7 +18,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (trees.preprocess, models.train, models.evaluate, models.predict, models.embed, trees.parse):
+for command in (trees.preprocess, models.train, models.evaluate, answers.predict, answers.embed, trees.parse):
     app.command()(command)
 for parser_command in (trees.train_parser, trees.score_parser):
     app.command(rich_help_panel="The built-in parser")(parser_command)

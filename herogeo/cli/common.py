@@ -12,6 +12,7 @@ from herogeo.recipes import ParserName
 
 if TYPE_CHECKING:
     from data_pipeline.documents import Documents
+    from herogeo.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,9 @@ StanzaModels = Annotated[Path | None, Option(envvar="HEROGEO_STANZA", help="A fo
 Units = Annotated[Literal["edu", "sentence"] | None, Option(help="Of discourse.", show_default="edu")]
 Workers = Annotated[int | None, Option(min=1, help="Processes that parse.", show_default="one a core")]
 Threads = Annotated[int | None, Option(min=1, help="Cores to use.", show_default="all")]
+ModelFolder = Annotated[
+    Path | None, Option(help="A folder that train wrote.", show_default="the bundled one")
+]
 Device = Annotated[str, Option(help="A PyTorch device.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1)]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
@@ -40,6 +44,15 @@ def read(source: str, given: str | None, *, labelled: bool = True, **columns: st
     if not set(cuts) <= {"tokens", "sentences", "edus"}:
         raise InputError(f"--given takes tokens, sentences or edus, with commas between; got {given!r}")
     return read_input(source, Columns(**columns), labelled, cuts)
+
+
+def load(
+    folder: Path | None, parser: ParserName | None, stanza: Path | None, threads: int | None, device: str
+) -> "Model":
+    from herogeo.model import load
+
+    use_threads(threads)
+    return load(folder, parser=parser, stanza_models=stanza, device=device)
 
 
 def mention_sample(documents: "Documents") -> None:

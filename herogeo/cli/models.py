@@ -2,22 +2,15 @@
 
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
-from data_pipeline.files import check_not_input, check_unused
+from data_pipeline.files import check_unused
 from herogeo import recipes
 from herogeo.cli import common
-from herogeo.cli.common import AsJson, Column, Device, Given, Input, OtherParser, Seed, StanzaModels, Threads
-from herogeo.recipes import EngineName, Level, ParserName, RecipeName, Variant
-
-if TYPE_CHECKING:
-    from herogeo.model import Model
-
-_MODEL = "A folder that train wrote."
-ModelFolder = Annotated[Path, Option(help=_MODEL)]
-OutFile = Annotated[Path | None, Option(help="A .csv, .jsonl or .parquet file.", show_default="stdout")]
+from herogeo.cli.common import AsJson, Column, Device, Given, OtherParser, Seed, StanzaModels, Threads
+from herogeo.recipes import EngineName, RecipeName, Variant
 
 
 def train(
@@ -53,7 +46,7 @@ def train(
 
 
 def evaluate(
-    model: Annotated[Path, Argument(help=_MODEL)],
+    model: Annotated[Path, Argument(help="A folder that train wrote.")],
     corpus: Annotated[str, Argument(help="A corpus, or any other input with labels.")],
     split: Annotated[str | None, Option(help="train, validation, test or all.", show_default="test")] = None,
     as_json: AsJson = False,
@@ -70,7 +63,7 @@ def evaluate(
     """Score a model."""
     from herogeo.evaluation import evaluate
 
-    loaded = _load(model, parser, stanza_models, threads, device)
+    loaded = common.load(model, parser, stanza_models, threads, device)
     documents = common.read(
         corpus, given, id=id_column, text=text_column, label=label_column, split=split_column
     )
@@ -78,60 +71,6 @@ def evaluate(
     common.print_scores(evaluate(loaded, documents, split), as_json)
 
 
-def predict(
-    source: Input,
-    model: ModelFolder,
-    out: OutFile = None,
-    text_column: Column = None,
-    id_column: Column = None,
-    given: Given = None,
-    parser: OtherParser = None,
-    stanza_models: StanzaModels = None,
-    threads: Threads = None,
-    device: Device = "cpu",
-) -> None:
-    """Give each document a class and probabilities. This judges style; it checks no facts."""
-    from herogeo.outputs import predictions, write_tables
-
-    check_not_input(out, Path(source))
-    loaded = _load(model, parser, stanza_models, threads, device)
-    documents = common.read(source, given, labelled=False, id=id_column, text=text_column)
-    parts = loaded.parsed(documents, show_progress=out is not None)
-    write_tables((predictions(loaded, part) for part in parts), out, ".csv")
-
-
-def embed(
-    source: Input,
-    model: ModelFolder,
-    out: OutFile = None,
-    level: Annotated[Level, Option(help="What gets a row.")] = "document",
-    text_column: Column = None,
-    id_column: Column = None,
-    given: Given = None,
-    parser: OtherParser = None,
-    stanza_models: StanzaModels = None,
-    threads: Threads = None,
-    device: Device = "cpu",
-) -> None:
-    """Write the vector of each document, EDU or node."""
-    from herogeo.outputs import embeddings, write_tables
-
-    check_not_input(out, Path(source))
-    loaded = _load(model, parser, stanza_models, threads, device)
-    documents = common.read(source, given, labelled=False, id=id_column, text=text_column)
-    parts = loaded.parsed(documents, show_progress=out is not None)
-    write_tables((embeddings(loaded, part, level) for part in parts), out, ".jsonl")
-
-
 def _new_run(variant: str) -> Path:
     names = (Path("runs", f"{variant}-{number}" if number > 1 else variant) for number in count(1))
     return next(name for name in names if not name.exists())
-
-
-def _load(
-    folder: Path, parser: ParserName | None, stanza: Path | None, threads: int | None, device: str
-) -> "Model":
-    from herogeo.model import load
-
-    common.use_threads(threads)
-    return load(folder, parser=parser, stanza_models=stanza, device=device)
