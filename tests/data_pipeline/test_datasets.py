@@ -1,13 +1,13 @@
 import gzip
 import shutil
+import tarfile
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from data_pipeline import datasets
-from data_pipeline.datasets import read_dataset
+from data_pipeline.datasets import published, read_dataset
 from data_pipeline.errors import InputError
 from data_pipeline.formats.brackets import write_brackets
 
@@ -41,31 +41,103 @@ def test_the_authors_trees_match_their_articles(real_data):
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "labels", "splits"),
+    [
+        ("constraint", {"real": 5600, "fake": 5100}, {"train": 6420, "validation": 2140, "test": 2140}),
+        ("liar", {"pants-fire": 1050, "true": 2063}, {"train": 10269, "validation": 1284, "test": 1283}),
+        ("coaid", {"real": 4532, "fake": 925}, None),
+        ("fakenewsnet", {"real": 211, "fake": 211}, None),
+    ],
+)
+def test_sets_have_their_published_sizes(real_data, name, labels, splits):
+    rows = read_dataset(name).rows
+    assert labels.items() <= rows["label"].value_counts().to_dict().items()
+    assert (rows["split"].value_counts().to_dict() if "split" in rows else None) == splits
+    assert rows["id"].is_unique and rows["text"].str.strip().all() and not rows.isna().any().any()
+
+
+def test_liar_keeps_its_quotes_and_drops_the_counts_that_leak(real_data):
+    rows = read_dataset("liar").rows.set_index("id")
+    assert rows.loc["1328", "text"].startswith('"Ronald Reagan faced an even worse recession" than')
+    assert list(rows.loc["1328", ["speaker", "group", "subjects"]]) == ["sarah-palin"] * 2 + [
+        "economy,history"
+    ]
+    assert not any(rows[column].str.isdigit().all() for column in rows)
+
+
+def test_a_publisher_is_one_group_under_all_its_hosts(real_data):
+    sizes = read_dataset("fakenewsnet").rows["group"].value_counts()
+    assert list(sizes[["politico", "cnn", "addictinginfo", ""]]) == [75, 46, 21, 39]
+
+
 @pytest.fixture
 def publisher(tmp_path, monkeypatch):
-    """A folder that stands in for the publisher's site."""
-    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path))
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    monkeypatch.setattr(datasets, "_RECOVERY_URL", f"http://127.0.0.1:{server.server_port}/news.csv")
+    """A folder that stands in for GitHub."""
+    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "site"))
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    for site in ("GITHUB", "GITHUB_FILES"):
+        monkeypatch.setattr(published, site, f"http://127.0.0.1:{server.server_port}")
     monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
     monkeypatch.delenv("HEROGEO_DATA", raising=False)
-    yield tmp_path
+    yield tmp_path / "site"
     server.shutdown()
     server.server_close()
 
 
-def test_a_download_is_read_and_kept(real_data, publisher):
+RECOVERY = "apurvamulay/ReCOVery/f0ddb61a7c02523975dca65db0f1a89e72478a85/dataset"
+FAKENEWSNET = "KaiDMML/FakeNewsNet/archive/db2f9c0534eb8268df70f9149a4a3730d739d1ca.tar.gz"
+
+
+@pytest.mark.parametrize(
+    ("name", "address", "size"),
+    [
+        ("recovery", RECOVERY, 2029),
+        ("constraint", "diptamath/covid_fake_news/030deba36d118c124709fd72d7d5f14c7bc69053/data", 10700),
+        ("liar", "thiagorainmaker77/liar_dataset/b6f55d759d525f7150637fcdbc2c517d049408b7", 12836),
+        ("coaid", "cuilimeng/CoAID/d238224346781255e1e7e6ed8bc410c2b2e6329e", 5457),
+    ],
+)
+def test_a_download_is_read_and_kept(real_data, publisher, name, address, size):
+    for file in (folder := real_data / "news" / name).rglob("*.[ct]sv*"):
+        served = publisher / address / str(file.relative_to(folder)).removesuffix(".gz")
+        served.parent.mkdir(parents=True, exist_ok=True)
+        served.write_bytes(gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes())
+    assert len(read_dataset(name)) == size
+    shutil.rmtree(publisher)
+    assert len(read_dataset(name)) == size
+
+
+def test_an_archive_is_known_by_its_files_not_its_bytes(real_data, publisher):
+    (publisher / FAKENEWSNET).parent.mkdir(parents=True)
     with (
-        gzip.open(real_data / "news/recovery/recovery-news-data.csv.gz") as packed,
-        (publisher / "news.csv").open("wb") as plain,
+        tarfile.open(real_data / "news/fakenewsnet/fakenewsnet-v1-news-content.tar.gz") as ours,
+        tarfile.open(publisher / FAKENEWSNET, "w:gz", compresslevel=1) as theirs,
     ):
-        shutil.copyfileobj(packed, plain)
-    assert len(read_dataset("recovery")) == 2029
-    (publisher / "news.csv").unlink()
-    assert len(read_dataset("recovery")) == 2029
+        for member in ours:
+            theirs.addfile(member.replace(name=f"FakeNewsNet-db2f/{member.name}"), ours.extractfile(member))
+    assert len(read_dataset("fakenewsnet")) == 422
 
 
-def test_a_download_that_is_not_the_published_file_is_refused(publisher):
-    (publisher / "news.csv").write_text("news_id\n1\n")
-    with pytest.raises(InputError, match=r"could not download .*HEROGEO_DATA"):
-        read_dataset("recovery")
+@pytest.mark.parametrize(
+    ("name", "address", "message"),
+    [
+        ("recovery", f"{RECOVERY}/recovery-news-data.csv", r"could not download .*HEROGEO_DATA"),
+        ("fakenewsnet", FAKENEWSNET, "is not the file that was published"),
+    ],
+)
+def test_a_download_that_is_not_the_published_file_is_refused(publisher, name, address, message):
+    (publisher / address).parent.mkdir(parents=True)
+    (publisher / address).write_text("news_id\n1\n")
+    with pytest.raises(InputError, match=message):
+        read_dataset(name)
+
+
+def test_a_changed_or_missing_copy_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("HEROGEO_DATA", str(tmp_path))
+    with pytest.raises(InputError, match=r"Constraint_Train\.csv is missing"):
+        read_dataset("constraint")
+    (tmp_path / "news/constraint").mkdir(parents=True)
+    (tmp_path / "news/constraint/Constraint_Train.csv").write_text("id,tweet,label\n")
+    with pytest.raises(InputError, match="is not the file that was published"):
+        read_dataset("constraint")
