@@ -52,9 +52,14 @@ def fingerprints(texts: Iterable[str]) -> list[str]:
     return [blake2b(text, digest_size=8).hexdigest() for text in plain]
 
 
+def fingerprints_of(rows: pd.DataFrame) -> list[str]:
+    """Rows that were read without their texts have these in a column."""
+    return fingerprints(rows["text"]) if "text" in rows else rows["fingerprint"].tolist()
+
+
 def _links(rows: pd.DataFrame) -> dict[str, pd.Series]:
     """What ties rows together."""
-    links = {"text": pd.Series(fingerprints(rows["text"]), rows.index)}
+    links = {"text": pd.Series(fingerprints_of(rows), rows.index)}
     return links | {"group": rows["group"]} if "group" in rows else links
 
 

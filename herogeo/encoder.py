@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from data_pipeline.errors import InputError
 from data_pipeline.tree import NodeType
 from herogeo.engines import Forest, NodeVectors, choose_engine, initial_weight
-from herogeo.recipes import EngineName, Variant
+from herogeo.recipes import Aggregator, EngineName, Variant, check_choice
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -45,16 +45,18 @@ class HeroEncoder(nn.Module):
         variant: Variant = "attribute",
         labels: Sequence[str] = (),
         *,
+        aggregator: Aggregator = "bigru",
         share_weights: bool = False,
         engine: EngineName = "auto",
     ) -> None:
         super().__init__()
-        for name, value, choices in (("variant", variant, Variant), ("engine", engine, EngineName)):
-            if value not in get_args(choices):
-                raise InputError(f"the {name} is one of {', '.join(get_args(choices))}; got {value!r}")
+        check_choice("variant", variant, get_args(Variant))
+        check_choice("aggregator", aggregator, get_args(Aggregator))
+        check_choice("engine", engine, get_args(EngineName))
         if variant == "attribute" and not 0 < len(labels) == len(set(labels)):
             raise InputError("the attribute variant needs distinct node labels: pass labels=dataset.labels")
         self.dim, self.variant, self.labels, self.engine = dim, variant, list(labels), engine
+        self.aggregator = aggregator
         self._label_ids = {label: number for number, label in enumerate(self.labels)}
         names = {"unified": ["all"], "level": ["syntax", "discourse"], "attribute": self.labels}[variant]
         # All Bi-GRUs start alike, which keeps their mean a meaningful one.

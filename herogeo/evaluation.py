@@ -30,7 +30,7 @@ def evaluate(model: Model, documents: Documents, split: str | None = None) -> di
         log.warning("%d of %d texts were in the model's training or validation: %s", seen.sum(), total, fate)
         documents = documents.where(~seen | documents.has_given_split())
     gold = _class_numbers(model, documents)
-    probabilities = model.classify(model.embed_documents(documents, show_progress=True))
+    probabilities = model.probabilities(documents, show_progress=True)
     scored = (gold >= 0) & ~np.isnan(probabilities[:, 0])
     if not scored.any():
         raise InputError(f"{documents.name} has no new text with a label in the part {split!r}.")

@@ -18,3 +18,27 @@ def score(gold: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
         "balanced_accuracy": float(recall_score(gold, predicted, labels=present, average="macro")),
         "auc": float(np.mean(aucs)) if aucs else None,
     }
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    weights = np.exp(logits.astype(float) - logits.max(axis=1, keepdims=True))
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def temperature(gold: np.ndarray, logits: np.ndarray) -> float:
+    """What to divide logits by, for the likeliest probabilities on these documents. No verdict changes.
+
+    As in Platt scaling, the labels are held a little in doubt, so that a few easy documents cannot make
+    a model certain.
+    """
+    from scipy.optimize import minimize_scalar
+    from scipy.special import log_softmax
+
+    count, classes = logits.shape
+    targets = (count * np.eye(classes)[gold] + 1) / (count + classes)
+    spread = float((logits - logits.mean(axis=1, keepdims=True)).std()) or 1.0
+
+    def loss(exponent: float) -> float:
+        return -float((targets * log_softmax(logits / (spread * np.exp(exponent)), axis=1)).sum())
+
+    return spread * float(np.exp(minimize_scalar(loss, bounds=(-4, 4)).x))

@@ -1,96 +1,112 @@
 """A trained model: texts or trees in, embeddings and class probabilities out."""
 
-import json
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 import torch
-from safetensors.torch import load_file, save
-from torch import Tensor
 
-from data_pipeline.arrays import runs
 from data_pipeline.documents import Documents
 from data_pipeline.errors import InputError
-from data_pipeline.files import check_unused, opening, read_versioned, replacing
 from data_pipeline.parsing import ParserInfo, Parsing
 from data_pipeline.preprocess import parse_in_parts
 from data_pipeline.tree import Tree
-from herogeo.engines import NodeVectors
-from herogeo.lexicon import Lexicon
-from herogeo.network import Batch, HeroNetwork, NumberedTrees
-from herogeo.recipes import ParserName, Recipe
+from herogeo import storage
+from herogeo.method import Method
+from herogeo.metrics import softmax
+from herogeo.network import HeroNetwork
+from herogeo.recipes import ParserName, Recipe, check_choice
 
 log = logging.getLogger(__name__)
-FORMAT = 1
-_SETTINGS, _LEXICON, _SEEN, _WEIGHTS = "model.json", "lexicon.json", "seen.json", "weights.safetensors"
-_BATCH_NODES = 100_000
+BUNDLED = Path(__file__).parent / "bundled"
 
 
 @dataclass
 class Model:
     """Made by `herogeo.train` or `herogeo.load`. A text without a tree, such as a blank one, gives NaNs."""
 
-    network: HeroNetwork
-    lexicon: Lexicon
+    method: Method
+    recipe: Recipe
     classes: list[str]  #: in the order of `predict_proba`'s columns
     parser: ParserInfo  #: the one that made the training trees
-    #: The corpus, the chosen epoch and each epoch's scores.
+    temperature: float = 1.0  #: divides the logits; fitted on the validation part
+    english: bool = True  #: whether it learned from English, and so judges nothing else
+    #: The corpus, the validation scores and, of a network, the chosen epoch and each epoch's scores.
     training: dict[str, Any] = field(default_factory=dict)
     #: Digests of the texts that it was trained and validated on, so that they are not scored as new.
-    seen: list[str] = field(default_factory=list)
+    seen: list[str] = field(default_factory=list, repr=False)
+    digest: str = ""  #: of the files that it was loaded from
     #: How raw text is parsed, if not as the training trees were. Trees from elsewhere are then parsed anew.
     other_parser: str | None = None
     stanza_models: Path | None = None
 
     def embed(self, texts: Iterable[str]) -> np.ndarray:
-        """(texts, dim) float32: the vectors that the classifier sees."""
-        return self.embed_documents(_as_documents(texts))
+        """(texts, dim) float32: the tree encoder's readout."""
+        return self.embed_documents(as_documents(texts))
 
     def predict_proba(self, texts: Iterable[str]) -> np.ndarray:
         """(texts, classes)."""
-        return self.classify(self.embed(texts))
+        return self.probabilities(as_documents(texts))
 
     def predict(self, texts: Iterable[str]) -> np.ndarray:
         """Each text's likeliest class."""
         return self.name_classes(self.predict_proba(texts))
 
-    def embed_documents(self, documents: Documents, show_progress: bool = False) -> np.ndarray:
-        parts = (self.embed_trees(part.trees or []) for part in self.parsed(documents, show_progress))
-        return np.concatenate([self.embed_trees([]), *parts])
+    @property
+    def network(self) -> HeroNetwork:
+        if not isinstance(self.method, HeroNetwork):
+            raise InputError(f"this needs a HERO model, and this one's method is {self.recipe.method}.")
+        return self.method
 
-    def embed_trees(self, trees: Sequence[Tree | None]) -> np.ndarray:
-        embeddings = np.full((len(trees), self.network.recipe.dim), np.nan, np.float32)
-        for places, batch, nodes in self._encoded(trees):
-            embeddings[places] = self.network.readout(batch, nodes).numpy(force=True)
-        return embeddings
+    def probabilities(self, documents: Documents, show_progress: bool = False) -> np.ndarray:
+        parts = (self.judge(part)[0] for part in self.parsed(documents, show_progress))
+        return np.concatenate([np.zeros((0, len(self.classes))), *parts])
 
-    def embed_nodes(self, trees: Sequence[Tree | None]) -> list[np.ndarray]:
-        """For each tree, (nodes, dim), in the tree's order of nodes."""
-        vectors = [self.embed_trees([])] * len(trees)
-        for places, batch, nodes in self._encoded(trees):
-            parts = np.split(nodes.of().numpy(force=True), batch.edges[1:-1])
-            for place, own in zip(places, parts, strict=True):
-                vectors[place] = own
-        return vectors
-
-    def classify(self, embeddings: np.ndarray) -> np.ndarray:
-        """Class probabilities from embeddings."""
-        weight, bias = (tensor.detach().cpu().double() for tensor in self.network.classifier.parameters())
-        logits: Tensor = torch.from_numpy(embeddings).double() @ weight.T + bias
-        return logits.softmax(1).numpy()
+    def judge(self, part: Documents) -> tuple[np.ndarray, np.ndarray]:
+        """Of parsed documents, the probabilities and each row's status. Only an `ok` row has a verdict."""
+        statuses = part.rows["status"].to_numpy(object, copy=True)
+        probabilities = np.full((len(part), len(self.classes)), np.nan)
+        if (usable := statuses == "ok").any():
+            probabilities[usable] = softmax(self.method.scores(part.where(usable)) / self.temperature)
+        return probabilities, statuses
 
     def name_classes(self, probabilities: np.ndarray) -> np.ndarray:
         """The likeliest class of each row, or "" where it has no scores."""
         names = np.array(self.classes)[probabilities.argmax(axis=1)]
         return np.where(np.isnan(probabilities[:, 0]), "", names)
 
-    def parsed(self, documents: Documents, show_progress: bool = False) -> Iterator[Documents]:
-        """The documents in parts, with trees of the kind that the model was trained on."""
+    def embed_documents(self, documents: Documents, show_progress: bool = False) -> np.ndarray:
+        parts = (self.embed_trees(part.trees or []) for part in self.parsed(documents, show_progress))
+        return np.concatenate([self.embed_trees([]), *parts])
+
+    @torch.no_grad()
+    def embed_trees(self, trees: Iterable[Tree | None]) -> np.ndarray:
+        network, trees = self.network.eval(), list(trees)
+        embeddings = np.full((len(trees), self.recipe.dim), np.nan, np.float32)
+        if parts := [network.embed(batch) for batch in network.batches(filter(None, trees))]:
+            embeddings[[tree is not None for tree in trees]] = torch.cat(parts).numpy(force=True)
+        return embeddings
+
+    @torch.no_grad()
+    def embed_nodes(self, trees: Sequence[Tree | None]) -> list[np.ndarray]:
+        """For each tree, (nodes, dim), in the tree's order of nodes."""
+        network, parts = self._whole_network(), list[np.ndarray]()
+        for batch in network.batches(filter(None, trees)):
+            vectors = network.nodes(batch, network.leaves(batch)).of()
+            parts += np.split(vectors.numpy(force=True), batch.edges[1:-1])
+        found = iter(parts)
+        return [next(found) if tree else self.embed_trees([]) for tree in trees]
+
+    def word_effects(self, tree: Tree, target: int) -> np.ndarray:
+        """(words,): how far each word moved the log-odds of the class with this number."""
+        return self._whole_network().word_effects(tree, target) / self.temperature
+
+    def parsing(self, documents: Documents) -> Parsing:
+        """How these documents get trees of the kind that the model was trained on."""
         trained, parsers = self.parser, get_args(ParserName)
         parsing = Parsing(self.other_parser or trained.name, trained.units, self.stanza_models)
         fits = parsing.accepts(documents.parser) if documents.parser else trained.name in parsers
@@ -101,72 +117,50 @@ class Model:
                 f"the model was trained on trees from {trained}, but {documents.name} {given}. "
                 f"Give it trees like its own, or have the text parsed with {remedy}."
             )
-        parts = parse_in_parts(documents, parsing, torch.get_num_threads(), show_progress)
+        return parsing
+
+    def check_parser(self, parser: ParserInfo | None) -> None:
+        if parser != self.parser:
+            log.warning(f"the model learned from trees from {self.parser}; it may do worse on {parser}")
+
+    def parsed(self, documents: Documents, show_progress: bool = False) -> Iterator[Documents]:
+        """The documents in parts, with their trees."""
+        parts = parse_in_parts(documents, self.parsing(documents), torch.get_num_threads(), show_progress)
         for number, part in enumerate(parts):
-            if not number and part.parser != trained:
-                log.warning(f"the model learned from trees from {trained}; it may do worse on {part.parser}")
+            if not number:
+                self.check_parser(part.parser)
             yield part
 
     def save(self, folder: str | Path) -> None:
         """Write a new folder with all that the model needs. It appears whole or not at all."""
-        settings = {
-            "format": FORMAT,
-            "classes": self.classes,
-            "recipe": asdict(self.network.recipe),
-            "parser": self.parser._asdict(),
-            "node_labels": self.network.encoder.labels,
-            "training": self.training,
-        }
-        check_unused(Path(folder))
-        with replacing(Path(folder)) as staged:
-            staged.mkdir()
-            (staged / _WEIGHTS).write_bytes(save(self.network.state_dict()))
-            (staged / _LEXICON).write_text(json.dumps(self.lexicon.settings))
-            (staged / _SEEN).write_text(json.dumps(self.seen))
-            (staged / _SETTINGS).write_text(json.dumps(settings, indent=1))
+        storage.write(self, Path(folder))
 
-    def _encoded(self, trees: Sequence[Tree | None]) -> Iterator[tuple[list[int], Batch, NodeVectors]]:
-        places = [place for place, tree in enumerate(trees) if tree]
-        numbered = NumberedTrees([tree for tree in trees if tree], self.lexicon, self.network.encoder)
-        self.network.eval()
-        for members in runs(map(len, numbered.trees), _BATCH_NODES):
-            batch = numbered.batch(range(members.start, members.stop))
-            with torch.no_grad():
-                nodes = self.network.nodes(batch)
-            yield places[members], batch, nodes
+    def _whole_network(self) -> HeroNetwork:
+        if self.recipe.ablate != "none":
+            raise InputError(
+                "this model leaves out a layer of the tree, so it has vectors only for documents."
+            )
+        return self.network.eval()
 
 
 def load(
-    folder: str | Path,
+    folder: str | Path | None = None,
     *,
     parser: ParserName | None = None,
     stanza_models: str | Path | None = None,
     device: str = "cpu",
 ) -> Model:
-    """Open a saved model. It parses raw text as its corpus was parsed, unless `parser` names another way.
+    """Open a saved model, by default the bundled one.
 
-    A model that was trained on imported trees takes raw text only if `parser` is given.
+    It parses raw text as its corpus was parsed, unless `parser` names another way. A model that was
+    trained on imported trees takes raw text only if `parser` is given.
     """
-    folder = Path(folder)
-    if not (folder / _SETTINGS).is_file():
-        inside = sorted(str(found.parent) for found in folder.glob(f"*/{_SETTINGS}"))
-        remedy = f"Did you mean {inside[0]}?" if inside else "Give the folder that `herogeo train` wrote."
-        raise InputError(f"{folder} is not a model: it has no {_SETTINGS}. {remedy}")
-    if parser not in (None, *get_args(ParserName)):
-        raise InputError(f"the parser is builtin or stanza; got {parser!r}")
-    with opening(f"the model {folder}", "Copy or train it again."):
-        settings, weights = read_versioned(folder / _SETTINGS, FORMAT), load_file(folder / _WEIGHTS)
-        lexicon = Lexicon(**json.loads((folder / _LEXICON).read_text("utf-8")))
-        if len(weights["words"]) != lexicon.size:
-            raise ValueError(f"{_LEXICON} does not match the word vectors")
-        recipe, classes = Recipe(**settings["recipe"]), settings["classes"]
-        with torch.random.fork_rng(devices=[]):
-            network = HeroNetwork(recipe, weights["words"], settings["node_labels"], len(classes))
-        network.load_state_dict(weights)
-        model = Model(network, lexicon, classes, ParserInfo(**settings["parser"]), settings["training"])
-        model.seen = json.loads((folder / _SEEN).read_text("utf-8"))
+    if parser is not None:
+        check_choice("parser", parser, get_args(ParserName))
+    model = Model(**storage.read(BUNDLED if folder is None else Path(folder)))
     model.other_parser, model.stanza_models = parser, Path(stanza_models) if stanza_models else None
-    model.network.to(checked_device(device))
+    if isinstance(model.method, torch.nn.Module):
+        model.method.to(checked_device(device))
     return model
 
 
@@ -177,7 +171,7 @@ def checked_device(name: str) -> torch.device:
         raise InputError(f"cannot use the device {name!r}: {str(error).splitlines()[0][:200]}") from error
 
 
-def _as_documents(texts: Iterable[str]) -> Documents:
+def as_documents(texts: Iterable[str]) -> Documents:
     if isinstance(texts, str | pd.DataFrame):
         raise InputError(f"expected a list of texts, not one {type(texts).__name__}")
     texts = ["" if pd.isna(text) is True else text for text in texts]

@@ -1,89 +1,101 @@
-"""The whole network: word vectors, the tree encoder, the readout and the classifier."""
+"""HERO as a classifier: word vectors, the tree encoder, the readout and a linear layer."""
 
-from collections.abc import Sequence
-from itertools import chain
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from data_pipeline.arrays import bounds, distinct
+from data_pipeline.documents import Documents
 from data_pipeline.tree import Tree
+from herogeo.batches import Batch, NumberedTrees, ablated
 from herogeo.encoder import HeroEncoder
 from herogeo.engines import NodeVectors
-from herogeo.lexicon import Bags, Lexicon
+from herogeo.method import Network, Task
 from herogeo.recipes import Recipe
+from herogeo.words import WordVectors
 
 
-class Batch(NamedTuple):
-    """Trees end to end, in the network's own numbers."""
+class HeroNetwork(Network):
+    pass_size = 200_000
 
-    bags: Bags  #: of the distinct words
-    leaf: np.ndarray  #: (words,) each word's bag
-    parent: np.ndarray
-    node_type: np.ndarray
-    label_id: np.ndarray
-    edges: np.ndarray  #: (trees + 1,) bounds of each tree's nodes
-
-
-class NumberedTrees:
-    """Trees whose words and labels have been looked up once, ready to be batched many times."""
-
-    def __init__(self, trees: Sequence[Tree], lexicon: Lexicon, encoder: HeroEncoder) -> None:
-        self.trees = trees
-        words, word = distinct(chain.from_iterable(tree.words for tree in trees))
-        self._bags = lexicon.bags(words)
-        edges = bounds(np.array([len(tree.words) for tree in trees]))
-        self._words = np.split(word.astype(np.int32), edges[1:-1])
-        self._labels = [encoder.label_ids(tree.node_label).astype(np.int32) for tree in trees]
-
-    def batch(self, members: Sequence[int] | np.ndarray) -> Batch:
-        trees = [self.trees[member] for member in members]
-        edges = bounds(np.array([len(tree) for tree in trees]))
-        parent = np.concatenate([tree.parent + start for tree, start in zip(trees, edges, strict=False)])
-        parent[edges[1:] - 1] = -1
-        running = np.concatenate([self._words[member] for member in members])
-        words, leaf = np.unique(running, return_inverse=True)
-        node_type = np.concatenate([tree.node_type for tree in trees])
-        label_id = np.concatenate([self._labels[member] for member in members])
-        return Batch(self._bags.take(words), leaf, parent, node_type, label_id, edges)
-
-
-class HeroNetwork(nn.Module):
-    def __init__(self, recipe: Recipe, table: Tensor, node_labels: Sequence[str], classes: int) -> None:
-        super().__init__()
-        self.recipe = recipe
-        self.words = nn.Parameter(table, requires_grad=recipe.learn_words)
+    def __init__(self, recipe: Recipe, lexicon: dict[str, Any], labels: list[str], classes: int) -> None:
+        super().__init__(recipe, lexicon=lexicon, labels=labels, classes=classes)
+        self.words = WordVectors(recipe, lexicon)
         self.encoder = HeroEncoder(
-            recipe.dim, recipe.variant, node_labels, share_weights=recipe.share_weights
+            recipe.dim,
+            recipe.variant,
+            labels,
+            aggregator=recipe.aggregator,
+            share_weights=recipe.share_weights,
         )
         self.classifier = nn.Linear(recipe.dim, classes)
 
+    @classmethod
+    def untrained(cls, task: Task) -> Self:
+        trees = task.train.parsed_trees()
+        words = WordVectors.pretrained(task.recipe, trees)
+        labels = sorted({label for tree in trees for label in set(tree.node_label)} - {""})
+        network = cls(task.recipe, words.lexicon.settings, labels, len(task.classes))
+        network.words, network.encoder.engine = words, task.engine
+        return network
+
+    def examples(self, documents: Documents) -> NumberedTrees:
+        return self.numbered(documents.parsed_trees())
+
+    def numbered(self, trees: Iterable[Tree]) -> NumberedTrees:
+        return NumberedTrees(trees, self.words.lexicon, self.encoder.label_ids)
+
+    def batches(self, trees: Iterable[Tree]) -> Iterator[Batch]:
+        numbered = self.numbered(trees)
+        return map(numbered.batch, self.passes(numbered, np.arange(len(numbered.sizes))))
+
     def forward(self, batch: Batch) -> Tensor:
         """(trees, classes): the logits."""
-        return self.classifier(self.readout(batch, self.nodes(batch)))
+        return self.classifier(self.embed(batch))
 
-    def nodes(self, batch: Batch) -> NodeVectors:
-        rows, weights, edges = (torch.from_numpy(array).to(self.words.device) for array in batch.bags)
-        if self.words.requires_grad and torch.is_grad_enabled():
-            # Each row is fetched once, so that its sparse gradient has one entry a row.
-            used, rows = rows.unique(return_inverse=True)
-            table = functional.embedding(used, self.words, sparse=True)
-        else:
-            table = self.words
-        leaves = functional.embedding_bag(rows, table, edges[:-1], mode="sum", per_sample_weights=weights)
+    def embed(self, batch: Batch) -> Tensor:
+        """(trees, dim): the documents' embeddings."""
+        batch = ablated(batch, self.recipe.ablate)
+        return self.readout(batch, self.nodes(batch, self.leaves(batch)))
+
+    def leaves(self, batch: Batch) -> Tensor:
+        leaves = self.words(batch.bags)
         if self.training and self.recipe.word_dropout:
-            leaves = leaves * functional.dropout(leaves.new_ones(len(leaves), 1), self.recipe.word_dropout)
+            # Drawn on the host, whose random state a checkpoint holds.
+            kept = functional.dropout(torch.ones(len(leaves), 1), self.recipe.word_dropout)
+            leaves = leaves * kept.to(leaves.device, non_blocking=True)
+        return leaves
+
+    def nodes(self, batch: Batch, leaves: Tensor) -> NodeVectors:
         return self.encoder.encode(leaves, batch.leaf, batch.parent, batch.node_type, batch.label_id)
 
     def readout(self, batch: Batch, nodes: NodeVectors) -> Tensor:
-        """(trees, dim): the documents' embeddings."""
-        root = nodes.of(batch.edges[1:] - 1)
+        def mean(members: np.ndarray) -> Tensor:
+            rows = nodes.row[torch.from_numpy(members).to(nodes.row.device, non_blocking=True)]
+            starts = torch.from_numpy(np.searchsorted(members, batch.edges[:-1]))
+            return functional.embedding_bag(rows, nodes.table, starts.to(rows.device), mode="mean")
+
+        root = mean(np.flatnonzero(batch.parent < 0))
         if not self.recipe.read_all_nodes:
             return root
         # A word's signal fades on its way up a tall tree, so the mean of all nodes joins the root.
-        starts = torch.from_numpy(batch.edges[:-1]).to(root.device)
-        mean = functional.embedding_bag(nodes.row, nodes.table, starts, mode="mean")
-        return functional.layer_norm(root, root.shape[1:]) + functional.layer_norm(mean, mean.shape[1:])
+        rest = mean(np.arange(len(batch.parent)))
+        return functional.layer_norm(root, root.shape[1:]) + functional.layer_norm(rest, rest.shape[1:])
+
+    def word_effects(self, tree: Tree, target: int, steps: int = 12) -> np.ndarray:
+        """(words,): each word's share in the target's logit, against the mean of the other classes'.
+
+        These are integrated gradients (Sundararajan et al. 2017), from a tree whose words are all zero.
+        """
+        (batch,) = self.eval().batches([tree])
+        batch = batch._replace(bags=batch.bags.take(batch.leaf), leaf=np.arange(len(batch.leaf)))
+        leaves, total = self.words(batch.bags).detach(), torch.zeros(len(batch.leaf))
+        for step in range(steps):
+            scaled = (leaves * (step + 0.5) / steps).requires_grad_()
+            (logits,) = self.classifier(self.readout(batch, self.nodes(batch, scaled)))
+            lead = (logits[target] - logits.mean()) * len(logits) / (len(logits) - 1)
+            total += (torch.autograd.grad(lead, scaled)[0] * leaves).sum(1).cpu() / steps
+        return total.numpy()

@@ -30,7 +30,7 @@ _NODES = pa.schema(
 
 
 def predictions(model: Model, part: Documents) -> pa.Table:
-    probabilities = model.classify(model.embed_trees(part.trees or []))
+    probabilities = model.judge(part)[0]
     labels = model.name_classes(probabilities)
     columns = {"label": pa.array(labels, mask=labels == "")}
     for name, column in zip(model.classes, probabilities.T, strict=True):

@@ -1,15 +1,19 @@
 """The settings of a model and of its training. This module imports nothing heavy."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from data_pipeline.errors import InputError
+from herogeo.baselines import BASELINES
 
 Variant = Literal["unified", "level", "attribute"]
+Aggregator = Literal["bigru", "attention"]
+Ablation = Literal["none", "discourse", "syntax", "both"]
 EngineName = Literal["auto", "reference", "scatter", "fused"]
 RecipeName = Literal["default", "paper"]
 ParserName = Literal["builtin", "stanza"]
 Level = Literal["document", "edu", "node"]
+HERO = "hero"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +21,10 @@ class Recipe:
     """The defaults are the paper's, or those of its released code where the paper is silent."""
 
     name: RecipeName = "paper"
+    method: str = HERO  #: or a baseline, which reads the settings that apply to it
     variant: Variant = "attribute"
+    aggregator: Aggregator = "bigru"
+    ablate: Ablation = "none"  #: the layer of the tree that a plain mean stands in for
     dim: int = 100
     vectors: str = "glove"  #: `builtin`, `glove` or a file
     learn_words: bool = False  #: train the word vectors on, and add ones for case and shape
@@ -26,6 +33,7 @@ class Recipe:
     word_dropout: float = 0.0
     balance_classes: bool = False
     epochs: int = 50
+    patience: int = 0  #: stop after this many epochs without a better one; 0 never stops early
     min_steps: int = 0  #: a small corpus gets more epochs, to reach this many steps
     batch_size: int = 1
     lr: float = 1e-4
@@ -39,6 +47,14 @@ class Recipe:
                 raise InputError(
                     f"--{option.replace('_', '-')} must be above zero; got {getattr(self, option)}"
                 )
+        check_choice("method", self.method, (HERO, *BASELINES))
+        for option, kind in (("variant", Variant), ("aggregator", Aggregator), ("ablate", Ablation)):
+            check_choice(option, getattr(self, option), get_args(kind))
+
+
+def check_choice(option: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"the {option} is one of {', '.join(choices)}; got {value!r}")
 
 
 RECIPES = {
@@ -62,11 +78,16 @@ RECIPES = {
 
 def recipe(name: RecipeName = "default", **overrides: Any) -> Recipe:
     """A named recipe with some settings changed. None leaves a setting as it is."""
-    if name not in RECIPES:
-        raise InputError(f"the recipe is default or paper; got {name!r}")
+    check_choice("recipe", name, tuple(RECIPES))
+    start = RECIPES[name]
+    if baseline := BASELINES.get(overrides.get("method") or HERO):
+        own = baseline.paper | (baseline.default if name == "default" else {})
+        start = replace(RECIPES["paper"], name=name, vectors=start.vectors, **own)
     # As plain values: a path or a NumPy number could not be saved.
-    kinds = {key: type(value) for key, value in asdict(RECIPES[name]).items()}
-    changes = {key: kinds.get(key, str)(value) for key, value in overrides.items() if value is not None}
+    kinds = {key: type(value) for key, value in asdict(start).items()}
+    for key in overrides:
+        check_choice("setting", key, tuple(kinds))
+    changes = {key: kinds[key](value) for key, value in overrides.items() if value is not None}
     if "epochs" in changes:
         changes.setdefault("min_steps", 0)
-    return replace(RECIPES[name], **changes)
+    return replace(start, **changes)

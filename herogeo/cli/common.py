@@ -29,9 +29,7 @@ StanzaModels = Annotated[Path | None, Option(envvar="HEROGEO_STANZA", help="A fo
 Units = Annotated[Literal["edu", "sentence"] | None, Option(help="Of discourse.", show_default="edu")]
 Workers = Annotated[int | None, Option(min=1, help="Processes that parse.", show_default="one a core")]
 Threads = Annotated[int | None, Option(min=1, help="Cores to use.", show_default="all")]
-ModelFolder = Annotated[
-    Path | None, Option(help="A folder that train wrote.", show_default="the bundled one")
-]
+ModelFolder = Annotated[Path | None, Option(help="A folder that train wrote.", show_default="bundled")]
 Device = Annotated[str, Option(help="A PyTorch device.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1)]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]

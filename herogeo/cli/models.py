@@ -41,8 +41,7 @@ def train(
     common.use_threads(threads)
     model = train(documents, settings, device=device, engine=engine, show_progress=True)
     model.save(out := out or _new_run(variant))
-    best = model.training["history"][model.training["best_epoch"] - 1]
-    print(f"wrote {out}: epoch {best['epoch']}, validation macro-F1 {best['validation']['macro_f1']:.3f}")
+    print(f"wrote {out}: validation macro-F1 {model.training['validation']['macro_f1']:.3f}")
 
 
 def evaluate(

@@ -63,9 +63,7 @@ def test_files_of_every_released_format_still_give_their_answers(version):
     model, documents = herogeo.load(version / "model"), read_corpus(version / "corpus")
     expected = pd.read_csv(version / "predictions.csv")
     assert documents.rows["id"].tolist() == expected["id"].tolist()
-    np.testing.assert_allclose(
-        model.classify(model.embed_trees(documents.trees)), expected[["p_fake", "p_real"]], atol=1e-5
-    )
+    np.testing.assert_allclose(model.probabilities(documents), expected[["p_fake", "p_real"]], atol=1e-5)
 
 
 @pytest.mark.parametrize(

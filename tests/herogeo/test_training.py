@@ -8,9 +8,9 @@ import torch
 import herogeo
 from data_pipeline.corpus import read_corpus
 from data_pipeline.errors import InputError
-from herogeo import training
 from herogeo.evaluation import evaluate
 from herogeo.metrics import score
+from herogeo.network import HeroNetwork
 from herogeo.vectors import load_vectors
 
 QUICK = herogeo.recipe(dim=16, epochs=2)
@@ -50,7 +50,7 @@ def test_the_test_part_has_no_say(corpus):
 def test_engines_and_passes_train_the_same_model(corpus, monkeypatch):
     recipe = replace(QUICK, epochs=1, word_dropout=0, variant="level")
     fused, scatter = (herogeo.train(corpus, recipe, engine=engine) for engine in ("fused", "scatter"))
-    monkeypatch.setattr(training, "_PASS_NODES", 1000)
+    monkeypatch.setattr(HeroNetwork, "pass_size", 1000)
     for other in (scatter, herogeo.train(corpus, recipe)):
         assert other.training["history"][0]["loss"] == pytest.approx(
             fused.training["history"][0]["loss"], rel=1e-3
@@ -70,7 +70,7 @@ def test_the_paper_recipe_reads_the_root_over_fixed_glove(corpus, tmp_path, monk
     (tmp_path / "glove.zip").unlink()
     model = herogeo.load(tmp_path / "model")
     assert asked == [("stanfordnlp/glove", "glove.6B.zip")]
-    assert torch.equal(model.network.words, torch.eye(4, 50))
+    assert torch.equal(model.network.words.weight, torch.eye(4, 50))
     (tree,) = read_corpus(corpus).trees[:1]
     (nodes,) = model.embed_nodes([tree])
     assert np.array_equal(model.embed_trees([tree])[0], nodes[-1])

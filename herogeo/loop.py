@@ -1,0 +1,106 @@
+"""The one training loop: Adam over minibatches, with the best epoch on validation kept."""
+
+import logging
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from data_pipeline.errors import InputError
+from data_pipeline.progress import progress_bar
+from herogeo.adam import Adam
+from herogeo.checkpoints import Checkpoint
+from herogeo.method import Examples, Network, Task
+from herogeo.metrics import score, softmax
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Position:
+    """How far training has come. With the tensors, this is all that a broken run needs to go on."""
+
+    step: int = 0
+    history: list[dict[str, Any]] = field(default_factory=list)
+    #: Macro-F1; then, between equally good epochs, the probability given to the right classes; the epoch.
+    best: list[float] = field(default_factory=lambda: [-1, 0, 0])
+
+
+def fit(network: Network, task: Task) -> dict[str, Any]:
+    """Leave the network at its best epoch, and return which that was, with every epoch's scores."""
+    recipe = task.recipe
+    examples, validation = network.examples(task.train), network.examples(task.validation)
+    gold = task.gold(task.train)
+    rarity = len(gold) / len(task.classes) / np.bincount(gold)
+    weights = (rarity[gold] if recipe.balance_classes else np.ones(len(gold))).astype(np.float32)
+    epoch_steps = math.ceil(len(gold) / recipe.batch_size)
+    steps = max(recipe.epochs, math.ceil(recipe.min_steps / epoch_steps)) * epoch_steps
+
+    learned = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
+    best = {name: weight.detach().clone() for name, weight in learned.items()}
+    # The loss stays on the device until the epoch ends, so that the host never waits for a GPU.
+    adam, loss = Adam(learned, recipe.clip), torch.zeros((), device=task.device)
+    tensors = {"now": network.state_dict(), "best": best, "adam": adam.state, "epoch": {"loss": loss}}
+    checkpoint = Checkpoint(task.checkpoint, tensors)
+    at = _Position(**checkpoint.restore())
+    with progress_bar(task.show_progress) as progress:
+        bar, order = progress.add_task("training", total=steps, completed=at.step), None
+        while at.step < steps and not 0 < recipe.patience <= len(at.history) - at.best[2]:
+            epoch, place = divmod(at.step, epoch_steps)
+            if order is None or not place:
+                order = np.random.default_rng([recipe.seed, epoch]).permutation(len(gold))
+                network.train()
+            members = order[place * recipe.batch_size :][: recipe.batch_size]
+            loss += _backward(network, examples, members, gold, weights, loss.device)
+            adam.step(recipe.lr * (1 - at.step / steps if recipe.lr_falls else 1))
+            at.step += 1
+            progress.advance(bar)
+            if place == epoch_steps - 1:
+                if not _validate(at, task, loss.item() / len(gold), network.logits(validation)):
+                    break
+                loss.zero_()
+                if at.best[2] == epoch + 1:
+                    for name, weight in learned.items():
+                        best[name].copy_(weight.detach())
+            if checkpoint.is_due():
+                checkpoint.save(asdict(at))
+    network.load_state_dict(best, strict=False)
+    return {"best_epoch": at.best[2], "history": at.history}
+
+
+def _backward(
+    network: Network,
+    examples: Examples,
+    members: np.ndarray,
+    gold: np.ndarray,
+    weights: np.ndarray,
+    device: torch.device,
+) -> Tensor:
+    """Add up one step's gradients, and return its loss."""
+    total = torch.zeros((), device=device)
+    for part in network.passes(examples, members):
+        given = (torch.from_numpy(array[part]).to(device, non_blocking=True) for array in (gold, weights))
+        loss = network.loss(examples.batch(part), *given)
+        (loss / network.recipe.batch_size).backward()
+        total += loss.detach()
+    return total
+
+
+def _validate(at: _Position, task: Task, loss: float, logits: np.ndarray) -> bool:
+    """Record an epoch. False if it went wrong, and training must stop."""
+    epoch = len(at.history) + 1
+    if not (math.isfinite(loss) and np.isfinite(logits).all()):
+        if not at.history:
+            raise InputError("the loss became NaN in the first epoch. Try a lower --lr.")
+        log.warning("the loss became NaN in epoch %d, so training stops here", epoch)
+        return False
+    gold, probabilities = task.gold(task.validation), softmax(logits)
+    scores = score(gold, probabilities)
+    at.history.append({"epoch": epoch, "loss": loss, "validation": scores})
+    log.info("epoch %d: loss %.4f, validation macro-F1 %.3f", epoch, loss, scores["macro_f1"])
+    sureness = float(probabilities[np.arange(len(gold)), gold].mean())
+    at.best = max(at.best, [scores["macro_f1"], sureness, epoch])
+    return True
