@@ -1,35 +1,28 @@
-"""HERO's Bi-GRU as a PyG aggregation."""
+"""HERO's two aggregators as PyG aggregations."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch_geometric.nn.aggr import Aggregation
 
 from herogeo.engines import initial_weight
+from herogeo.engines.aggregators import AGGREGATORS, Parents
+from herogeo.recipes import Aggregator
 
 
-class BiGRUAggregation(Aggregation):
-    """The mean state of two GRUs that read each group forwards and backwards (Zhou et al. 2023).
+class _HeroAggregation(Aggregation):
+    """The scatter engine's aggregator, on one level with one set of weights."""
 
-        x_p = (1/n) Σ_i [fwd_i ; bwd_i]
-
-    Order matters: a group is read in the order of its rows. Groups are never padded, so a result does
-    not depend on the other groups. An empty group gives zeros.
-
-    Args:
-        dim: the width of input and output; even.
-        weight: a set of weights to use in place of new ones, as `herogeo.engines.gate` lays it out.
-
-    Shapes: (rows, dim) and a sorted index (rows,) give (groups, dim).
-    """
+    aggregator: Aggregator
 
     def __init__(self, dim: int, weight: Tensor | None = None) -> None:
         super().__init__()
         self.dim = dim
-        self.weight = nn.Parameter(initial_weight(dim)) if weight is None else weight
+        self.weight = nn.Parameter(initial_weight(dim, self.aggregator)) if weight is None else weight
 
     @torch.no_grad()
     def reset_parameters(self) -> None:
-        self.weight.copy_(initial_weight(self.dim))
+        self.weight.copy_(initial_weight(self.dim, self.aggregator))
 
     def forward(
         self,
@@ -44,30 +37,46 @@ class BiGRUAggregation(Aggregation):
             assert index is not None
             self.assert_sorted_index(index)
             ptr = torch.searchsorted(index, torch.arange((dim_size or 0) + 1, device=index.device))
-        arity, order = ptr.diff().sort(descending=True, stable=True)
+        bounds = ptr.numpy(force=True).astype(np.int64)
+        arity, x = np.diff(bounds), x[bounds[0] : bounds[-1]]
         if not len(x):
             return x.new_zeros(len(arity), self.dim)
-        # Step by step; with the widest groups first, those still running are always the first ones.
-        running = (len(arity) - arity.bincount().cumsum(0)[:-1]).tolist()
-        first, last = ptr[order], ptr[order + 1] - 1
-        steps = [
-            torch.stack([first[:count] + step, last[:count] - step]) for step, count in enumerate(running)
-        ]
-        half = self.dim // 2
-        by_direction = self.weight.view(3 * half, 3, 2, half).permute(2, 0, 1, 3).flatten(2)
-        w, u = by_direction.split([self.dim, half], 1)
-        u_z, u_h, u_r = u.chunk(3, -1)
-        projected = torch.bmm(nn.functional.embedding(torch.cat(steps, 1), x), w)
-        states: list[Tensor] = []
-        for step in projected.split(running, 1):
-            z, candidate, r = step.chunk(3, -1)
-            if states:
-                h = states[-1][:, : step.shape[1]]
-                candidate = torch.baddbmm(candidate, h * torch.baddbmm(r, h, u_r).sigmoid(), u_h)
-                states.append(torch.lerp(h, candidate.tanh(), torch.baddbmm(z, h, u_z).sigmoid()))
-            else:
-                states.append(z.sigmoid() * candidate.tanh())
-        group = torch.cat([order[:count] for count in running])
-        both = torch.cat(torch.cat(states, 1).unbind(), -1)
-        total = both.new_zeros(len(arity), self.dim).index_add_(0, group, both)
-        return total / ptr.diff().clamp(min=1)[:, None]
+        parents = Parents(arity, np.zeros_like(arity), np.zeros_like(arity))
+        return AGGREGATORS[self.aggregator](parents, self.weight[None])(0, x)
+
+
+class BiGRUAggregation(_HeroAggregation):
+    """The mean state of two GRUs that read each group forwards and backwards (Zhou et al. 2023).
+
+        x_p = (1/n) Σ_i [fwd_i ; bwd_i]
+
+    Order matters: a group is read in the order of its rows. Groups are never padded, so a result does
+    not depend on the other groups. An empty group gives zeros.
+
+    Args:
+        dim: the width of input and output; even.
+        weight: a set of weights to use in place of new ones, as `herogeo.engines.gate` lays it out.
+
+    Shapes: (rows, dim) and a sorted index (rows,) give (groups, dim).
+    """
+
+    aggregator = "bigru"
+
+
+class AttentionAggregation(_HeroAggregation):
+    """The mean of ten-headed self-attention within each group, with no biases and no positions.
+
+        x_p = (1/n) Σ_i MultiHead(X, X, X)_i
+
+    Order does not matter. Groups are never padded, so a result does not depend on the other groups.
+    An empty group gives zeros.
+
+    Args:
+        dim: the width of input and output; a multiple of 10.
+        weight: (4 dim, dim), to use in place of new weights: the `in_proj_weight` of a
+            `torch.nn.MultiheadAttention` above its `out_proj.weight`.
+
+    Shapes: (rows, dim) and a sorted index (rows,) give (groups, dim).
+    """
+
+    aggregator = "attention"

@@ -3,11 +3,13 @@
 An engine takes
     leaves   (leaves, dim): the table that word nodes point into
     forest   the trees, as flat arrays
-    weights  (sets, 3 half, 6 half), where half = dim / 2; see `gate`
+    weights  (sets, 3 half, 6 half), where half = dim / 2; see `gate`. For attention, (sets, 4 dim, dim):
+             Q, K, V and O, one above the other, each as `torch.nn.Linear` holds it
 and returns `NodeVectors`, with gradients for `leaves` and `weights`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 from typing import NamedTuple
 
@@ -16,9 +18,10 @@ import torch
 from torch import Tensor
 
 from data_pipeline.errors import InputError
-from herogeo.recipes import EngineName
+from herogeo.recipes import Aggregator, EngineName
 
 UPDATE, CANDIDATE, RESET = range(3)
+HEADS = 10
 
 
 class Forest(NamedTuple):
@@ -51,8 +54,16 @@ def gate(weight: Tensor, which: int) -> tuple[Tensor, Tensor]:
     return both[:, : 2 * half], both[:, 2 * half :]
 
 
-def initial_weight(dim: int) -> Tensor:
-    """One Bi-GRU, drawn so that a vector keeps about its length from one level to the next."""
+def initial_weight(dim: int, aggregator: Aggregator = "bigru") -> Tensor:
+    """One set of weights, drawn so that a vector keeps about its length from one level to the next."""
+    if aggregator == "attention":
+        if dim < HEADS or dim % HEADS:
+            raise InputError(
+                f"attention has {HEADS} heads, so the width must be a multiple of that; got {dim}"
+            )
+        # Nothing bounds attention's output, so O undoes V: a parent starts as a weighted mean of children.
+        value = torch.nn.init.orthogonal_(torch.empty(dim, dim))
+        return torch.cat([torch.randn(2 * dim, dim) * dim**-0.5, value, value.T])
     if dim < 2 or dim % 2:
         raise InputError(f"the width must be even, as each direction takes half of it; got {dim}")
     weight = torch.randn(3 * dim // 2, 3 * dim) * dim**-0.5
@@ -60,12 +71,26 @@ def initial_weight(dim: int) -> Tensor:
     return weight
 
 
-def choose_engine(name: EngineName, leaves: Tensor) -> Engine:
+def send(
+    arrays: Sequence[np.ndarray], device: torch.device, dtype: torch.dtype = torch.int64
+) -> list[Tensor]:
+    """Index arrays to a device in one copy, for which the host does not wait on CUDA."""
+    sizes, cuda = [array.size for array in arrays], device.type == "cuda"
+    packed = torch.empty(sum(sizes), dtype=dtype, device="cpu", pin_memory=cuda)
+    np.concatenate(arrays, axis=None, out=packed.numpy())
+    parts = packed.to(device, non_blocking=cuda).split(sizes)
+    return [part.view(array.shape) for part, array in zip(parts, arrays, strict=True)]
+
+
+def choose_engine(name: EngineName, leaves: Tensor, aggregator: Aggregator = "bigru") -> Engine:
     fusable = leaves.device.type == "cpu" and leaves.dtype == torch.float32
+    if name == "fused" and aggregator != "bigru":
+        raise InputError(f"the fused engine runs the Bi-GRU, not {aggregator}; use scatter")
     if name == "fused" and not fusable:
         raise InputError(
             f"the fused engine runs float32 on a CPU, not {leaves.dtype} on {leaves.device}; use scatter"
         )
     if name == "auto":
-        name = "fused" if fusable else "scatter"
-    return import_module(f"herogeo.engines.{name}").encode
+        name = "fused" if fusable and aggregator == "bigru" else "scatter"
+    encode = import_module(f"herogeo.engines.{name}").encode
+    return encode if aggregator == "bigru" else partial(encode, aggregator=aggregator)

@@ -3,14 +3,16 @@
 import torch
 from torch import Tensor
 
-from herogeo.engines import CANDIDATE, RESET, UPDATE, Forest, NodeVectors, gate
+from herogeo.engines import CANDIDATE, HEADS, RESET, UPDATE, Forest, NodeVectors, gate
+from herogeo.recipes import Aggregator
 
 
-def encode(leaves: Tensor, forest: Forest, weights: Tensor) -> NodeVectors:
+def encode(leaves: Tensor, forest: Forest, weights: Tensor, aggregator: Aggregator = "bigru") -> NodeVectors:
+    combine = {"bigru": aggregate, "attention": attend}[aggregator]
     children: list[list[Tensor]] = [[] for _ in forest.parent]
     sets, vectors = weights.unbind(), []
     for node, (parent, key) in enumerate(zip(forest.parent, forest.key, strict=True)):
-        vectors.append(aggregate(children[node], sets[key]) if children[node] else leaves[key])
+        vectors.append(combine(children[node], sets[key]) if children[node] else leaves[key])
         if parent >= 0:
             children[parent].append(vectors[node])
     return NodeVectors(torch.stack(vectors), torch.arange(len(vectors), device=leaves.device))
@@ -35,3 +37,14 @@ def gru(inputs: list[Tensor], weight: Tensor, direction: int) -> Tensor:
         h = (1 - z) * h + z * candidate
         states.append(h)
     return torch.stack(states)
+
+
+def attend(children: list[Tensor], weight: Tensor) -> Tensor:
+    """The mean of multi-head self-attention over the children, with no biases and no positions."""
+    x, (w_q, w_k, w_v, w_o) = torch.stack(children), weight.chunk(4)
+    queries, keys, values = ((x @ w.T).chunk(HEADS, 1) for w in (w_q, w_k, w_v))
+    heads = [
+        torch.softmax(q @ k.T / q.shape[1] ** 0.5, 1) @ v
+        for q, k, v in zip(queries, keys, values, strict=True)
+    ]
+    return (torch.cat(heads, 1) @ w_o.T).mean(0)
