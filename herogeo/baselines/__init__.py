@@ -10,4 +10,8 @@ class Baseline(NamedTuple):
     default: dict[str, Any]  #: what the default recipe changes in those, besides the word vectors
 
 
-BASELINES: dict[str, Baseline] = {}
+BASELINES: dict[str, Baseline] = {
+    "tfidf": Baseline(
+        "herogeo.baselines.tfidf:Tfidf", "TF-IDF of words and word pairs, and a linear SVM", {}, {}
+    ),
+}

@@ -1,0 +1,85 @@
+"""A scikit-learn estimator as a method, saved with skops."""
+
+import json
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.feature_extraction.text import CountVectorizer
+
+from data_pipeline.documents import Documents
+from herogeo.method import Method, Task
+from herogeo.recipes import Recipe
+
+_FILE = "estimator.skops"
+#: All that a file may hold, besides what skops itself trusts.
+_TRUSTED = ["herogeo.baselines.estimators.Terms"]
+#: A tree's vote can be exactly zero, which has no logarithm.
+_LEAST_PROBABILITY = 1e-3
+
+
+class Terms(CountVectorizer):
+    """A `CountVectorizer` that saves quickly, and keeps every term if none is as common as `min_df`."""
+
+    def fit_transform(self, raw_documents: Sequence[Any], y: object = None) -> Any:
+        try:
+            return super().fit_transform(raw_documents)
+        except ValueError:
+            every = CountVectorizer(**self.get_params() | {"min_df": 1})
+            self.vocabulary_ = every.fit(raw_documents).vocabulary_
+            return self.transform(raw_documents)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # skops would take seconds over a large dictionary, entry by entry.
+        state = dict(super().__getstate__())
+        if "vocabulary_" in state:
+            state["vocabulary_"] = json.dumps(sorted(self.vocabulary_, key=self.vocabulary_.__getitem__))
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "vocabulary_" in state:
+            terms = json.loads(state["vocabulary_"])
+            state = state | {"vocabulary_": {term: column for column, term in enumerate(terms)}}
+        super().__setstate__(state)
+
+
+def logits_of(estimator: BaseEstimator, inputs: Any) -> np.ndarray:
+    if not hasattr(estimator, "decision_function"):
+        return np.log(estimator.predict_proba(inputs) + _LEAST_PROBABILITY)
+    margins = estimator.decision_function(inputs)
+    return margins if margins.ndim == 2 else np.stack([-margins, margins], axis=1) / 2
+
+
+@dataclass
+class Estimator(Method):
+    estimator: BaseEstimator
+
+    @classmethod
+    @abstractmethod
+    def unfitted(cls, task: Task) -> BaseEstimator: ...
+
+    @staticmethod
+    def inputs(documents: Documents) -> list[Any]:
+        return list(documents.parsed_trees())
+
+    @classmethod
+    def fit(cls, task: Task) -> tuple[Self, dict[str, Any]]:
+        return cls(cls.unfitted(task).fit(cls.inputs(task.train), task.gold(task.train))), {}
+
+    def scores(self, documents: Documents) -> np.ndarray:
+        return logits_of(self.estimator, self.inputs(documents))
+
+    def save(self, folder: Path) -> None:
+        from skops.io import dump
+
+        dump(self.estimator, folder / _FILE)
+
+    @classmethod
+    def load(cls, folder: Path, recipe: Recipe) -> Self:
+        from skops.io import load
+
+        return cls(load(folder / _FILE, trusted=_TRUSTED))

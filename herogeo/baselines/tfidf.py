@@ -1,0 +1,23 @@
+"""The plain baseline to beat: TF-IDF of cased words and punctuation, alone and in pairs, and a linear SVM."""
+
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.svm import LinearSVC
+
+from data_pipeline.documents import Documents
+from herogeo.baselines.estimators import Estimator, Terms
+from herogeo.method import Task
+
+
+class Tfidf(Estimator):
+    @classmethod
+    def unfitted(cls, task: Task) -> Pipeline:
+        return make_pipeline(
+            Terms(lowercase=False, token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), min_df=2),
+            TfidfTransformer(sublinear_tf=True),
+            LinearSVC(class_weight="balanced", random_state=task.recipe.seed),
+        )
+
+    @staticmethod
+    def inputs(documents: Documents) -> list[str]:
+        return documents.rows["text"].tolist()
