@@ -1,133 +1,183 @@
 """A corpus on disk: Parquet shards with a row a document, and a JSON manifest. See docs/files.md."""
 
 import json
-import shutil
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from filelock import FileLock, Timeout
 
-from data_pipeline.arrays import bounds, strings
+from data_pipeline.arrays import bounds
+from data_pipeline.digests import digest, path_digest
 from data_pipeline.documents import Documents
 from data_pipeline.errors import InputError
-from data_pipeline.files import opening, read_versioned
+from data_pipeline.files import location, move, opening, read_versioned
 from data_pipeline.formats.records import FIELDS
 from data_pipeline.parsing import ParserInfo
-from data_pipeline.tree import Tree
+from data_pipeline.splits import fingerprints
+from data_pipeline.staging import Staging, staging
+from data_pipeline.stored import STRING_LISTS, Reader, Shard, StoredTrees, open_shard, tree_columns
 
 FORMAT = 1
 # Readers of Parquet folders pass over names that start with `_` or `.`, so pandas opens the whole folder.
-MANIFEST = "_herogeo_manifest.json"
-_STAGING, _LOCK = ".herogeo_staging", ".herogeo_lock"
+MANIFEST, STAGING = "_herogeo_manifest.json", ".herogeo_staging"
 RESERVED_COLUMNS = ("id", "text", "label", "group", "split", "status", *FIELDS)
-# Read as dictionaries, each distinct word or label becomes one Python string, not one a use.
-_STRING_LISTS = [f"{name}.list.element" for name, kind in FIELDS.items() if kind is object]
-_SHARD_NODES = 1_000_000
+_SHARD_NAME = re.compile(r"part-\d{5,}\.parquet")
+# Node numbers and offsets climb in small steps, so their differences take few bits.
+_CLIMBING = ("parent.list.element", "heads.list.element", "offsets.list.element.list.element")
+_WRITING = {
+    "compression": "zstd",
+    "use_dictionary": [*STRING_LISTS, "node_type.list.element"],
+    "column_encoding": dict.fromkeys(_CLIMBING, "DELTA_BINARY_PACKED"),
+    "write_statistics": False,
+    "write_page_checksum": True,
+}
 
 
-def is_corpus(folder: Path) -> bool:
-    return (folder / MANIFEST).is_file()
+def is_corpus(folder: str | Path) -> bool:
+    return (location(folder) / MANIFEST).is_file()
 
 
-def write_corpus(parts: Iterable[Documents], folder: Path) -> dict[str, Any]:
-    """Write parsed documents, and return the manifest. An earlier corpus stays whole until all are staged."""
-    own = is_corpus(folder) or (folder / _STAGING).is_dir()
-    if folder.is_file() or (not own and any(path.name != _LOCK for path in folder.glob("*"))):
-        raise InputError(f"{folder} exists and is not a corpus. Choose an empty or new folder with --out.")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(folder / _LOCK, blocking=False):
-            staging = folder / _STAGING
-            staging.mkdir(exist_ok=True)
-            manifest = _stage(parts, staging)
-            (folder / MANIFEST).unlink(missing_ok=True)
-            for old in folder.glob("part-[0-9][0-9][0-9][0-9][0-9].parquet"):
-                old.unlink()
-            for name in (*manifest["shards"], MANIFEST):
-                (staging / name).replace(folder / name)
-            shutil.rmtree(staging)
-    except Timeout:
-        raise InputError(f"another run is writing {folder}. Wait for it, or choose another --out.") from None
-    return manifest
-
-
-def read_corpus(folder: Path) -> Documents:
+def read_manifest(folder: str | Path) -> dict[str, Any]:
     if not is_corpus(folder):
         raise InputError(f"{folder} is not a corpus. Make one with: herogeo preprocess INPUT --out {folder}")
-    with opening(f"the corpus {folder}", "Run preprocess again."):
-        manifest = read_versioned(folder / MANIFEST, FORMAT)
-        tables, trees = [], list[Tree | None]()
-        for shard in manifest["shards"]:
-            table = pq.ParquetFile(folder / Path(shard).name, read_dictionary=_STRING_LISTS).read()
-            tables.append(table.drop_columns(list(FIELDS)))
-            trees += _trees(table)
-        rows = pa.concat_tables(tables).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    with _opening(folder):
+        manifest = read_versioned(location(folder) / MANIFEST, FORMAT)
+        if not (manifest["shards"] and all(map(_SHARD_NAME.fullmatch, manifest["shards"]))):
+            raise ValueError("the manifest must name shards in its own folder")
+        return manifest
+
+
+def corpus_digest(folder: str | Path) -> str:
+    """Changes with the content. Only a corpus from herogeo 0.1 is read for it."""
+    manifest, path = read_manifest(folder), location(folder)
+    with _opening(folder):
+        return digest(manifest.get("digests") or [path_digest(path / name) for name in manifest["shards"]])
+
+
+def read_corpus(folder: str | Path, texts: bool = True) -> Documents:
+    """The rows are read now, and each tree when it is used.
+
+    Without `texts`, the rows have each text's `fingerprint` in its place, and take little memory.
+    """
+    manifest, home = read_manifest(folder), location(folder).absolute()
+    with _opening(folder):
+        shards, tables, present, start = [], [], [], 0
+        for number, name in enumerate(manifest["shards"]):
+            path = home / name
+            size = manifest["sizes"][number] if "sizes" in manifest else path.stat().st_size
+            with open_shard(path, size) as file:
+                table, groups = _rows(file, texts), map(file.metadata.row_group, range(file.num_row_groups))
+                edges = bounds(np.array([group.num_rows for group in groups]))
+            own = manifest["digests"][number] if "digests" in manifest else ""
+            shards.append(Shard(path, size, own, start, edges[:-1]))
+            present.append(pc.list_value_length(table["paragraph_starts"]).to_numpy() > 0)
+            tables.append(table.drop_columns("paragraph_starts"))
+            start += len(table)
+        if start != manifest["documents"]:
+            raise ValueError(f"it has {start} documents, not {manifest['documents']}")
+        table = pa.concat_tables(tables, promote_options="permissive")
+        rows = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+        trees = StoredTrees(Reader(shards), np.arange(start), np.concatenate(present))
         name, parser = f"{folder} ({manifest['source']})", ParserInfo(**manifest["parser"])
         return Documents(name, rows, trees, parser, split_seed=manifest["split_seed"])
 
 
-def _stage(parts: Iterable[Documents], staging: Path) -> dict[str, Any]:
-    manifest: dict[str, Any] = {"format": FORMAT, "shards": []}
-    labels: set[str] = set()
-    classes, splits = Counter[str](), Counter[str]()
-    waiting: list[pa.Table] = []
-    nodes = words = 0
+def write_corpus(parts: Iterable[Documents], folder: str | Path) -> dict[str, Any]:
+    """Write parsed documents, a shard for each part, and return the manifest."""
+    with staging_corpus(location(folder)) as staged:
+        files = []
+        for number, part in enumerate(parts):
+            files.append(staged.keep(str(number), shard_content([part])))
+        return publish(files, part, location(folder))
 
-    def flush() -> None:
-        manifest["shards"].append(f"part-{len(manifest['shards']):05d}.parquet")
-        pq.write_table(pa.concat_tables(waiting), staging / manifest["shards"][-1], compression="zstd")
-        waiting.clear()
 
-    for part in parts:
-        assert part.trees is not None and part.parser is not None
-        manifest.update(source=part.name, parser=part.parser._asdict(), split_seed=part.split_seed)
-        classes.update(part.rows.get("label", ()))
-        splits.update(part.rows["split"])
-        waiting.append(_table(part.rows, part.trees))
-        labels.update(waiting[-1]["node_label"].combine_chunks().flatten().unique().to_pylist())
-        nodes += sum(len(tree) for tree in part.parsed_trees())
-        words += sum(len(tree.words) for tree in part.parsed_trees())
-        if nodes >= _SHARD_NODES:
-            flush()
-            nodes = 0
-    if waiting:
-        flush()
-    manifest.update(documents=splits.total(), words=words, splits=dict(splits))
-    manifest.update(classes=sorted(set(classes) - {""}), node_labels=sorted(labels - {""}))
-    (staging / MANIFEST).write_text(json.dumps(manifest, indent=1), "utf-8")
+def staging_corpus(folder: Path) -> AbstractContextManager[Staging]:
+    own = is_corpus(folder) or (folder / STAGING).is_dir()
+    if folder.is_file() or (not own and any(folder.glob("*"))):
+        raise InputError(f"{folder} exists and is not a corpus. Choose an empty or new folder with --out.")
+    return staging(folder / STAGING, folder)
+
+
+def shard_content(parts: Iterable[Documents]) -> bytes:
+    """A Parquet file with a row group for each part. Its footer has what the manifest needs of it."""
+    tables = [_table(part) for part in parts]
+    whole, sink = pa.concat_tables(tables, promote_options="permissive"), pa.BufferOutputStream()
+    summary = {
+        "words": pc.sum(pc.list_value_length(whole["words"])).as_py(),
+        "splits": Counter(whole["split"].to_pylist()),
+        "classes": whole["label"].unique().to_pylist() if "label" in whole.column_names else [],
+        "node_labels": pc.list_flatten(whole["node_label"]).unique().to_pylist(),
+    }
+    with pq.ParquetWriter(sink, whole.schema, **_WRITING) as writer:
+        for table in tables:
+            writer.write_table(table.cast(whole.schema))
+        writer.add_key_value_metadata({"herogeo": json.dumps(summary)})
+    return sink.getvalue().to_pybytes()
+
+
+def publish(files: list[Path], origin: Documents, folder: Path) -> dict[str, Any]:
+    """Make staged shards the corpus, and return its manifest. Until now an earlier corpus was whole."""
+    assert origin.parser is not None
+    names = [f"part-{number:0{max(5, len(str(len(files))))}}.parquet" for number in range(len(files))]
+    manifest = {"format": FORMAT, "shards": names, "source": origin.name, "parser": origin.parser._asdict()}
+    manifest |= {"split_seed": origin.split_seed, **_totals(files)}
+    manifest |= {"sizes": [file.stat().st_size for file in files]}
+    manifest |= {"digests": [file.suffix[1:] for file in files]}
+    (folder / STAGING / MANIFEST).write_text(json.dumps(manifest, indent=1), "utf-8")
+    old = there = {path.name for path in folder.iterdir() if _SHARD_NAME.fullmatch(path.name)}
+    with suppress(InputError):  # a damaged or half-replaced corpus lists none
+        old = there & set(read_manifest(folder)["shards"])
+    if foreign := (there - old) & set(names):
+        raise InputError(f"{folder / min(foreign)} is no part of the corpus, and is in the way. Move it.")
+    for name in (MANIFEST, *old):
+        (folder / name).unlink(missing_ok=True)
+    for file, name in zip([*files, folder / STAGING / MANIFEST], [*names, MANIFEST], strict=True):
+        move(file, folder / name)
     return manifest
 
 
-def _table(rows: pd.DataFrame, trees: list[Tree | None]) -> pa.Table:
-    table = pa.Table.from_pandas(rows, preserve_index=False).replace_schema_metadata()
-    for name, kind in FIELDS.items():
-        arrays: list[np.ndarray] = [getattr(tree, name) if tree else np.zeros(0, kind) for tree in trees]
-        flat = np.concatenate([array.ravel() for array in arrays])
-        values = pa.array(flat, pa.string() if kind is object else pa.from_numpy_dtype(kind))
-        if name == "offsets":
-            values = pa.FixedSizeListArray.from_arrays(values, 2)
-        edges = bounds(np.array([len(array) for array in arrays]))
-        table = table.append_column(name, pa.ListArray.from_arrays(edges, values))
-    return table
+def _opening(folder: str | Path) -> AbstractContextManager[None]:
+    return opening(f"the corpus {folder}", "Run preprocess again.")
 
 
-def _trees(table: pa.Table) -> Iterator[Tree | None]:
-    columns = []
-    for name, kind in FIELDS.items():
-        lists = table[name].combine_chunks()
-        values = lists.values
-        if kind is object:
-            flat = strings(values.dictionary.to_pylist())[values.indices.to_numpy()]
-        else:
-            flat = np.array(values.values).reshape(-1, 2) if name == "offsets" else np.array(values)
-        columns.append([flat[start:end] for start, end in pairwise(lists.offsets.to_pylist())])
-    for arrays in zip(*columns, strict=True):
-        tree = Tree(**dict(zip(FIELDS, arrays, strict=True)))
-        yield tree.check("a stored tree") if len(tree) else None
+def _rows(file: pq.ParquetFile, texts: bool) -> pa.Table:
+    """With one short column of the trees, which tells the rows that have one."""
+    names = [name for name in file.schema_arrow.names if name not in FIELDS]
+    table = file.read([*names, "paragraph_starts"], use_threads=False)
+    if texts:
+        return table
+    digests = pa.array(fingerprints(table["text"].to_pylist()), pa.string())
+    return table.drop_columns({"text", "fingerprint"} & set(names)).append_column("fingerprint", digests)
+
+
+def _table(part: Documents) -> pa.Table:
+    assert part.trees is not None
+    table = pa.Table.from_pandas(part.rows, preserve_index=False, nthreads=1).replace_schema_metadata()
+    for name, column in tree_columns(part.trees):
+        table = table.append_column(name, column)
+    return table.combine_chunks()
+
+
+def _totals(files: list[Path]) -> dict[str, Any]:
+    words, splits, classes, labels = 0, Counter[str](), set[str](), set[str]()
+    for summary in _summaries(files):
+        words += summary["words"]
+        splits.update(summary["splits"])
+        classes.update(summary["classes"])
+        labels.update(summary["node_labels"])
+    counts = {"documents": splits.total(), "words": words, "splits": dict(splits)}
+    return counts | {"classes": sorted(classes - {""}), "node_labels": sorted(labels - {""})}
+
+
+def _summaries(files: list[Path]) -> Iterator[dict[str, Any]]:
+    for path in files:
+        with path.open("rb") as file:
+            yield json.loads(pq.read_metadata(file).metadata[b"herogeo"])

@@ -2,15 +2,17 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
 
+from data_pipeline.digests import digest
 from data_pipeline.draft import Source
 from data_pipeline.parsing import ParserInfo
+from data_pipeline.stored import StoredTrees
 from data_pipeline.tree import Tree
 
 #: The "parser" of trees that a user brought, in whole or in part.
@@ -32,7 +34,8 @@ class Documents:
 
     name: str
     rows: pd.DataFrame
-    trees: list[Tree | None] | None = None  #: once parsed; None for a row that has no tree
+    #: Once parsed; None for a row that has no tree. Those of a corpus are read from disk as they are used.
+    trees: Sequence[Tree | None] | None = None
     parser: ParserInfo | None = None
     sources: list[Source] | None = None  #: before parsing, for documents that bring more than their text
     split_seed: int | None = None  #: if the split is of our making
@@ -43,7 +46,9 @@ class Documents:
     def has_given_split(self) -> bool:
         return "split" in self.rows and self.split_seed is None
 
-    def parsed_trees(self) -> list[Tree]:
+    def parsed_trees(self) -> Sequence[Tree]:
+        if isinstance(self.trees, StoredTrees):
+            return cast(Sequence[Tree], self.trees.take(self.trees.present))
         return [tree for tree in self.trees or [] if tree]
 
     def labelled(self) -> Self:
@@ -51,13 +56,33 @@ class Documents:
         return self.where((self.rows["status"] == "ok") & (self.rows["label"] != ""))
 
     def where(self, kept: pd.Series | np.ndarray) -> Self:
-        places = np.flatnonzero(kept)
+        return self.take(np.flatnonzero(kept))
 
-        def pick(values: list[Any] | None) -> list[Any] | None:
-            return None if values is None else [values[place] for place in places]
+    def take(self, places: np.ndarray | slice) -> Self:
+        """The rows at these places, in this order."""
+
+        def pick(values: Any) -> Any:
+            if isinstance(values, StoredTrees):
+                return values.take(places)
+            return values and (values[places] if isinstance(places, slice) else [values[at] for at in places])
 
         rows = self.rows.iloc[places].reset_index(drop=True)
         return replace(self, rows=rows, trees=pick(self.trees), sources=pick(self.sources))
+
+    def digest(self) -> str:
+        """Changes with any row, tree or parser, not with the name. A corpus's trees are not read for it."""
+        rows, trees, stored = self.rows, self.trees or [], None
+        if isinstance(trees, StoredTrees):  # its digest covers the texts too
+            rows, trees, stored = (
+                rows.drop(columns=["text", "fingerprint"], errors="ignore"),
+                [],
+                trees.digest(),
+            )
+        pieces = [
+            digest(rows.iloc[run].to_dict("list"), trees[run], (self.sources or [])[run])
+            for run in (slice(start, start + 1000) for start in range(0, len(self), 1000))
+        ]
+        return digest(pieces, stored, self.parser, self.split_seed, [str(kind) for kind in rows.dtypes])
 
 
 def class_key(name: str) -> str:

@@ -2,25 +2,66 @@
 
 import json
 import re
+import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 from safetensors import SafetensorError
 
 from data_pipeline.errors import InputError
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_URL = re.compile(r"([a-z]\w*::)*[a-z][\w+.-]+://")
+
+
+def location(name: str | Path) -> Path:
+    """A local path, or for a URL such as `s3://bucket/corpus` a `UPath`, which has the same methods."""
+    if not (isinstance(name, str) and _URL.match(name)):
+        return Path(name) if isinstance(name, str) else name
+    from upath import UPath
+
+    try:
+        path = UPath(name)
+        path.fs  # noqa: B018 (fails now if the protocol's package is missing)
+    except (ImportError, ValueError) as error:
+        raise InputError(f"cannot open {name}: {error}") from error
+    return Path(path.path) if path.protocol in ("file", "local") else cast(Path, path)
+
+
+def move(source: Any, target: Any) -> None:
+    """Within one file system, and over any file that is there."""
+    if isinstance(source, Path):
+        source.replace(target)
+    else:
+        source.fs.mv(source.path, target.path)
+
+
+def remove_folder(folder: Any) -> None:
+    if isinstance(folder, Path):
+        shutil.rmtree(folder)
+    elif folder.exists():
+        folder.fs.rm(folder.path, recursive=True)
+
+
+def is_stream(path: Path) -> bool:
+    """A pipe or a device, which is written to and not replaced."""
+    return path.exists() and not (path.is_file() or path.is_dir())
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `target` if the block ends well."""
-    if target.exists() and not (target.is_file() or target.is_dir()):  # a pipe or a device
+    """A local path to write to, which takes the place of `target` if the block ends well."""
+    if is_stream(target):
         yield target
+        return
+    if not isinstance(target, Path):
+        with TemporaryDirectory() as staging:
+            yield Path(staging, target.name)
+            target.fs.put(str(Path(staging, target.name)), target.path, recursive=True)
         return
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -47,12 +88,13 @@ def check_unused(folder: Path) -> None:
     """Fail now, not after the work, if a new folder cannot be made here."""
     if folder.is_file() or any(folder.glob("*")):
         raise InputError(f"{folder} exists, and is never overwritten. Choose another --out, or delete it.")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    TemporaryDirectory(dir=folder.parent).cleanup()
+    if isinstance(folder, Path):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        TemporaryDirectory(dir=folder.parent).cleanup()
 
 
 def check_not_input(out: Path | None, source: Path) -> None:
-    if out and out.is_file() and out.resolve().is_relative_to(source.resolve()):
+    if out and type(out) is type(source) and out.is_file() and out.resolve().is_relative_to(source.resolve()):
         raise InputError(f"--out {out} would overwrite the input. Choose another name.")
 
 

@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 from filelock import FileLock
 
-from data_pipeline import corpus as storage
 from data_pipeline import preprocess as preprocessing
 from data_pipeline.corpus import MANIFEST, read_corpus, write_corpus
 from data_pipeline.documents import Documents
@@ -25,7 +24,6 @@ ROWS = pd.DataFrame(
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """A corpus in several shards."""
-    monkeypatch.setattr(storage, "_SHARD_NODES", 1)
     monkeypatch.setattr(preprocessing, "_PART_CHARACTERS", 1)
     preprocess(Documents("rows", ROWS), tmp_path / "corpus", workers=1)
     return tmp_path / "corpus"
@@ -65,7 +63,7 @@ def test_a_run_that_stops_leaves_the_earlier_corpus_whole(folder):
 def test_someone_elses_folder_and_a_busy_one_are_refused(folder):
     with pytest.raises(InputError, match="is not a corpus"):
         preprocess(Documents("rows", ROWS), folder.parent)
-    with FileLock(folder / ".herogeo_lock"), pytest.raises(InputError, match="another run"):
+    with FileLock(folder / ".herogeo_staging/lock"), pytest.raises(InputError, match="another run"):
         preprocess(Documents("rows", ROWS), folder)
 
 
