@@ -12,13 +12,14 @@ from data_pipeline.datasets import DATASETS, read_dataset
 from data_pipeline.documents import IMPORTED, Documents
 from data_pipeline.draft import Draft, Source
 from data_pipeline.errors import InputError
+from data_pipeline.files import location
 from data_pipeline.formats.records import FIELDS, read_record
 from data_pipeline.parser.tokens import Cut, draft
 from data_pipeline.parsing import ParserInfo
 from data_pipeline.readers.columns import Columns, standardised
-from data_pipeline.readers.folders import DOCUMENT_SUFFIXES, read_files
+from data_pipeline.readers.folders import DOCUMENT_SUFFIXES, listed, read_files, read_parts
 from data_pipeline.readers.tables import TABLE_SUFFIXES, read_table
-from data_pipeline.readers.text import decode, suffix_of
+from data_pipeline.readers.text import open_text, suffix_of
 
 __all__ = ["Columns", "read_input"]
 log = logging.getLogger(__name__)
@@ -27,17 +28,17 @@ log = logging.getLogger(__name__)
 def read_input(
     source: str | Path, columns: Columns | None = None, labelled: bool = True, given: Collection[Cut] = ()
 ) -> Documents:
-    """A file, a folder of files, a corpus, `-` for standard input, or a data set's name.
+    """A file, folder or corpus, here or at an fsspec URL; `-` for standard input; or a data set's name.
 
     Unless `labelled`, only the id and text are read, so that nothing in other columns can be in the way.
     `given` says what the texts are cut into already.
     """
-    path, name, columns = Path(source), str(source), columns or Columns()
+    path, name, columns = location(source), str(source), columns or Columns()
     if is_corpus(path) or source in DATASETS:
         if columns != Columns() or given:
             raise InputError(f"{name} is read as it is. Leave out the column options and --given.")
         return read_corpus(path) if is_corpus(path) else read_dataset(name)
-    table, sources = _read(path, columns.text or "text", "tokens" in given)
+    table, sources = _read(path, columns, "tokens" in given)
     if table.empty:
         raise InputError(f"{name} has no rows.")
     rows = standardised(table, columns, name, labelled)
@@ -48,24 +49,29 @@ def read_input(
     return Documents(name, rows)
 
 
-def _read(path: Path, text_column: str, at_spaces: bool) -> tuple[pd.DataFrame, list[Source]]:
+def _read(path: Path, columns: Columns, at_spaces: bool) -> tuple[pd.DataFrame, list[Source]]:
     """The rows as they stand, and for files of documents or trees, what each row brings along."""
     if str(path) == "-":
         log.info("standard input is read as the plain text of one document")
-        return pd.DataFrame({"id": ["stdin"], text_column: [decode(sys.stdin.buffer.read(), path)]}), []
+        with open_text(path, sys.stdin.buffer.read()) as file:
+            return pd.DataFrame({"id": ["stdin"], columns.named("text"): [file.read()]}), []
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. The named data sets are {', '.join(DATASETS)}.")
-    if path.is_dir() or suffix_of(path) in (*DOCUMENT_SUFFIXES, ""):
-        table, sources = read_files(path, at_spaces)
-        table[text_column] = [item.tokens.text() if isinstance(item, Draft) else item for item in sources]
-        table[text_column] = [item if isinstance(item, str) else item.text() for item in table[text_column]]
+    is_folder = path.is_dir()
+    root, names = (path, listed(path)) if is_folder else (path.parent, [Path(path.name)])
+    if (suffix := suffix_of(names[0])) in (*DOCUMENT_SUFFIXES, ""):
+        table, sources = read_files(root, names, at_spaces)
+        texts = (item.tokens.text() if isinstance(item, Draft) else item for item in sources)
+        table[columns.named("text")] = [item if isinstance(item, str) else item.text() for item in texts]
         return table, sources
-    if suffix_of(path) not in TABLE_SUFFIXES:
+    if suffix not in TABLE_SUFFIXES:
         kinds = ", ".join(TABLE_SUFFIXES + DOCUMENT_SUFFIXES)
-        raise InputError(f"{path}: cannot read a {suffix_of(path)} file. Save it as one of {kinds}.")
-    table = read_table(path, text_column)
+        raise InputError(f"{path}: cannot read a {suffix} file. Save it as one of {kinds}.")
+    table = read_parts(path, names, columns) if is_folder else read_table(path, columns)
     if not set(FIELDS) <= set(table.columns):
         return table, []
+    if is_folder and suffix == ".parquet":
+        raise InputError(f"{path} is a corpus that was not finished. Run its `preprocess` again.")
     records = enumerate(table.to_dict("records"), 1)
     trees: list[Source] = [read_record(record, f"{path}, row {number}") or "" for number, record in records]
     return table.drop(columns=[*FIELDS, "tree", "status"], errors="ignore"), trees

@@ -28,26 +28,32 @@ class Columns:
     group: str | None = None
     split: str | None = None
 
+    def named(self, role: str) -> str:
+        return (getattr(self, role) or role).strip()
+
 
 def standardised(table: pd.DataFrame, columns: Columns, source: str, labelled: bool) -> pd.DataFrame:
     names = [str(name).strip() for name in table.columns]
     wanted = {role: name for role, name in asdict(columns).items() if labelled or role in ("id", "text")}
-    found = {role: _place(names, role, name, source) for role, name in wanted.items()}
+    found = {role: find_column(names, role, name, source) for role, name in wanted.items()}
     places = {role: place for role, place in found.items() if place is not None}
     # Without ids, a row is known by its number, so even an empty one must stay.
-    if "id" in places and (empty := table.astype(object).eq("").all(axis=1)).any():
+    if "id" in places and (empty := _empty_rows(table, places["id"])).any():
         numbers = some(map(str, table.index[empty] + 1))
         log.warning("%s: rows with nothing in them, passed over: %s", source, numbers)
         table = table[~empty].reset_index(drop=True)
     rows: dict[str, object] = {"id": [str(number) for number in range(1, len(table) + 1)]}
     for role, place in places.items():
-        values = _strings(table.iloc[:, place], role, source)
+        column = table.iloc[:, place]
         if role != "text":
-            values = _CLEANERS[role]([value.strip() for value in values], source)
-        rows[role] = values
+            rows[role] = _CLEANERS[role]([value.strip() for value in _strings(column, role, source)], source)
+        elif isinstance(column.dtype, pd.StringDtype):  # no copy of what may be gigabytes
+            rows[role] = column.fillna("") if column.hasnans else column
+        else:
+            rows[role] = _strings(column, role, source)
     for place, name in enumerate(names if labelled else []):
         column = table.iloc[:, place]
-        if place not in places.values() and (name or column.astype(str).any()):
+        if place not in places.values() and (name or column.astype(str).ne("").any()):
             name = name or f"column_{place + 1}"
             while name in rows or name in RESERVED_COLUMNS:
                 name = f"source_{name}"
@@ -55,7 +61,13 @@ def standardised(table: pd.DataFrame, columns: Columns, source: str, labelled: b
     return pd.DataFrame(rows)
 
 
-def _place(names: list[str], role: str, chosen: str | None, source: str) -> int | None:
+def _empty_rows(table: pd.DataFrame, id_place: int) -> pd.Series:
+    without_id = table[table.iloc[:, id_place].astype(str).str.strip().eq("")].astype(str)
+    blank = without_id.map(lambda value: not str(value).strip()).all(axis=1)
+    return blank.reindex(table.index, fill_value=False)
+
+
+def find_column(names: list[str], role: str, chosen: str | None, source: str) -> int | None:
     wanted = (chosen or role).strip()
     exact = [place for place, name in enumerate(names) if name == wanted]
     places = exact or [place for place, name in enumerate(names) if name.lower() == wanted.lower()]
@@ -82,8 +94,10 @@ def _strings(column: pd.Series, role: str, source: str) -> list[str]:
 
 def _ids(values: list[str], source: str) -> list[str]:
     ids = [value or f"row-{row}" for row, value in enumerate(values, 1)]
-    if repeated := [value for value, count in Counter(ids).items() if count > 1]:
-        log.warning("%s: ids that stand on more than one row: %s", source, some(repeated))
+    first: dict[str, int] = {}
+    places = ((value, first.setdefault(value, row), row) for row, value in enumerate(ids, 1))
+    if repeated := [f"{value} (rows {earlier} and {row})" for value, earlier, row in places if earlier < row]:
+        log.warning("%s: ids that stand on more than one row: %s", source, some(repeated, 20))
     return ids
 
 
