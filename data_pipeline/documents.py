@@ -51,6 +51,13 @@ class Documents:
             return cast(Sequence[Tree], self.trees.take(self.trees.present))
         return [tree for tree in self.trees or [] if tree]
 
+    def present(self) -> np.ndarray | None:
+        """Which rows have a tree, or bring something to make one of. None for plain texts."""
+        if isinstance(self.trees, StoredTrees):
+            return self.trees.present
+        given = self.sources if self.trees is None else self.trees
+        return None if given is None else np.array([bool(item) for item in given], bool)
+
     def labelled(self) -> Self:
         """The rows that have both a tree and a label."""
         return self.where((self.rows["status"] == "ok") & (self.rows["label"] != ""))

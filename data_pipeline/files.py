@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -91,6 +91,19 @@ def check_unused(folder: Path) -> None:
     if isinstance(folder, Path):
         folder.parent.mkdir(parents=True, exist_ok=True)
         TemporaryDirectory(dir=folder.parent).cleanup()
+
+
+def check_replaceable(out: Path, made_here: Callable[[Path], bool]) -> None:
+    """Only an empty file, or one that herogeo made, is replaced."""
+    if out.is_dir() or (out.is_file() and out.stat().st_size and not made_here(out)):
+        raise InputError(
+            f"{out} exists, and is not an output of this kind. Choose another --out, or delete it."
+        )
+
+
+def first_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(2**16)
 
 
 def check_not_input(out: Path | None, source: Path) -> None:

@@ -1,7 +1,6 @@
 """Documents to trees, on all cores."""
 
 import logging
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,32 +10,35 @@ import numpy as np
 import pandas as pd
 
 from data_pipeline.arrays import runs
-from data_pipeline.corpus import write_corpus
+from data_pipeline.corpus import publish, shard_content, staging_corpus
 from data_pipeline.documents import Documents, some
-from data_pipeline.draft import Source
 from data_pipeline.errors import InputError
+from data_pipeline.files import location
+from data_pipeline.jobs import Job
 from data_pipeline.parsing import ParserInfo, Parsing
-from data_pipeline.progress import progress_bar
 from data_pipeline.splits import make_split, report_leaks
-from data_pipeline.tree import Tree
 
 log = logging.getLogger(__name__)
 #: In characters: about 350,000 words.
 LONGEST_TEXT = 2_000_000
 _PART_CHARACTERS = 100_000
-#: A worker takes about as long to start as this many parts take to parse.
-_PARTS_A_WORKER = 2
+#: A document costs as much as this many characters, however short it is.
+_LEAST_CHARACTERS = 20
 
 
 def preprocess(
     documents: Documents,
-    out: Path,
+    out: str | Path,
     parsing: Parsing | None = None,
     *,
     workers: int | None = None,
+    scheduler: str | None = None,
     seed: int = 0,
 ) -> dict[str, Any]:
-    """Parse documents into a corpus, and return its manifest. With no split given, one is made."""
+    """Parse documents into a corpus, and return its manifest. With no split given, one is made.
+
+    A run that was stopped goes on where it was. `scheduler` is the address of a Dask cluster.
+    """
     rows = _with_status(documents.rows)
     usable = rows["status"] == "ok"
     if not usable.any():
@@ -52,8 +54,9 @@ def preprocess(
         if usable.any():
             rows.loc[usable, "split"] = make_split(rows[usable], seed)
         documents = replace(documents, split_seed=seed)
-    parts = parse_in_parts(replace(documents, rows=rows), parsing, workers, show_progress=True)
-    return write_corpus(parts, out)
+    job = plan(replace(documents, rows=rows), parsing, workers, scheduler, show_progress=True)
+    with staging_corpus(folder := location(out)) as staged:
+        return publish(job.files(shard_content, staged), job.documents, folder)
 
 
 def parse_in_parts(
@@ -66,28 +69,30 @@ def parse_in_parts(
 
     A row that cannot be parsed stays, with None for its tree.
     """
+    return plan(documents, parsing, workers, None, show_progress).parsed()
+
+
+def plan(
+    documents: Documents,
+    parsing: Parsing | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    show_progress: bool = False,
+) -> Job:
+    """Settle which rows are parsed, by what, and in which parts."""
     parsing, rows = parsing or Parsing(), _with_status(documents.rows)
-    usable = rows["status"] == "ok"
-    for status, ids in rows["id"][~usable].groupby(rows["status"]):
-        log.warning("%s, so not parsed: %s", status, some(ids))
     if documents.parser and not parsing.accepts(documents.parser):
         log.info("the trees from %s are set aside, and the text is parsed anew", documents.parser)
         documents = replace(documents, trees=None, sources=None, parser=None)
-    parts = list(runs(np.clip(rows["text"].map(len), 20, LONGEST_TEXT), _PART_CHARACTERS))
-    if documents.trees is not None:
-        info, parsed = documents.parser, iter([documents.trees[part] for part in parts])
-    else:
-        info = _origin(documents, parsing)
-        sources = [
-            item if ok else "" for item, ok in zip(documents.sources or rows["text"], usable, strict=True)
-        ]
-        parsed = _parse_all([sources[part] for part in parts], parsing, workers)
-    with progress_bar(show_progress and documents.trees is None and len(parts) > 1) as progress:
-        task = progress.add_task("parsing", total=len(rows))
-        for part, trees in zip(parts, parsed, strict=True):
-            progress.advance(task, len(trees))
-            own = rows.iloc[part].reset_index(drop=True)
-            yield replace(documents, rows=own, trees=trees, parser=info, sources=None)
+    elif (given := documents.present()) is not None:
+        rows.loc[(rows["status"] == "ok") & ~given, "status"] = "no tree"
+    usable = rows["status"] == "ok"
+    for status, ids in rows["id"][~usable].groupby(rows["status"]):
+        log.warning("%s, so not parsed: %s", status, some(ids))
+    lengths = np.fromiter(map(len, rows["text"]), np.int64, len(rows))
+    parts = list(runs(lengths.clip(_LEAST_CHARACTERS, LONGEST_TEXT), _PART_CHARACTERS))
+    info = _origin(documents, parsing) if documents.trees is None else documents.parser
+    return Job(replace(documents, rows=rows, parser=info), parts, parsing, workers, scheduler, show_progress)
 
 
 def _origin(documents: Documents, parsing: Parsing) -> ParserInfo:
@@ -106,18 +111,3 @@ def _with_status(rows: pd.DataFrame) -> pd.DataFrame:
         return "ok" if text.strip() else "blank text"
 
     return rows.assign(status=[status(text) for text in rows["text"]])
-
-
-def _parse_all(
-    parts: list[list[Source]], parsing: Parsing, workers: int | None
-) -> Iterator[list[Tree | None]]:
-    # Stanza spreads its own work over the cores or a GPU, and each copy of it takes gigabytes.
-    if workers == 1 or parsing.parser == "stanza" or len(parts) < 2 * _PARTS_A_WORKER:
-        return map(parsing.parse, parts)
-    import joblib
-
-    # A reader that stops early, as `head` does, is no cause for a warning.
-    warnings.filterwarnings("ignore", ".*adjusting the input task iterator", module="joblib")
-    count = min(workers or joblib.cpu_count(), len(parts) // _PARTS_A_WORKER)
-    pool = joblib.Parallel(count, return_as="generator", batch_size=1)
-    return pool(map(joblib.delayed(parsing.parse), parts))

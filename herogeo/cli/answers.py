@@ -1,16 +1,22 @@
 """The commands that use a model on new documents."""
 
-from pathlib import Path
+import logging
 from typing import Annotated
 
 from typer import Option
 
-from data_pipeline.files import check_not_input
+from data_pipeline.files import check_not_input, location
 from herogeo.cli import common
 from herogeo.cli.common import Column, Device, Given, Input, ModelFolder, OtherParser, StanzaModels, Threads
+from herogeo.cli.trees import Scheduler
 from herogeo.recipes import Level
 
-OutFile = Annotated[Path | None, Option(help="A .csv, .jsonl or .parquet file.", show_default="stdout")]
+log = logging.getLogger(__name__)
+_TABLE, _MATRIX = "A .csv, .jsonl or .parquet file", "for documents, also .npy or .safetensors"
+OutFile = Annotated[str | None, Option(help=f"{_TABLE}.", metavar="FILE", show_default="stdout")]
+OutVectors = Annotated[
+    str | None, Option(help=f"{_TABLE}; {_MATRIX}.", metavar="FILE", show_default="stdout")
+]
 
 
 def predict(
@@ -24,21 +30,22 @@ def predict(
     stanza_models: StanzaModels = None,
     threads: Threads = None,
     device: Device = "cpu",
+    scheduler: Scheduler = None,
 ) -> None:
     """Give each document a class and probabilities. This judges style; it checks no facts."""
-    from herogeo.outputs import predictions, write_tables
+    from herogeo.answering import answer
 
-    check_not_input(out, Path(source))
+    check_not_input(file := location(out) if out else None, location(source))
     loaded = common.load(model, parser, stanza_models, threads, device)
     documents = common.read(source, given, labelled=False, id=id_column, text=text_column)
-    parts = loaded.parsed(documents, show_progress=out is not None)
-    write_tables((predictions(loaded, part) for part in parts), out, ".csv")
+    log.info("a prediction judges style, by the training corpus. It checks no facts.")
+    answer(loaded, documents, file, scheduler=scheduler, folder=model, device=device)
 
 
 def embed(
     source: Input,
     model: ModelFolder = None,
-    out: OutFile = None,
+    out: OutVectors = None,
     level: Annotated[Level, Option(help="What gets a row.")] = "document",
     text_column: Column = None,
     id_column: Column = None,
@@ -47,12 +54,12 @@ def embed(
     stanza_models: StanzaModels = None,
     threads: Threads = None,
     device: Device = "cpu",
+    scheduler: Scheduler = None,
 ) -> None:
     """Write the vector of each document, EDU or node."""
-    from herogeo.outputs import embeddings, write_tables
+    from herogeo.answering import answer
 
-    check_not_input(out, Path(source))
+    check_not_input(file := location(out) if out else None, location(source))
     loaded = common.load(model, parser, stanza_models, threads, device)
     documents = common.read(source, given, labelled=False, id=id_column, text=text_column)
-    parts = loaded.parsed(documents, show_progress=out is not None)
-    write_tables((embeddings(loaded, part, level) for part in parts), out, ".jsonl")
+    answer(loaded, documents, file, level, scheduler=scheduler, folder=model, device=device)

@@ -6,17 +6,18 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from data_pipeline.files import check_not_input
+from data_pipeline.files import check_not_input, location
 from herogeo.cli import common
 from herogeo.cli.common import AsJson, Column, Given, Input, Parser, Seed, StanzaModels, Units, Workers
 
 Format = Literal["brackets", "json", "conllu", "rs3", "dis"]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")]
 Treebanks = Annotated[Path, Argument(help="The folder with gum.tar.gz, ewt.tar.gz and masc.tar.gz.")]
 
 
 def preprocess(
     source: Annotated[str, Argument(metavar="[INPUT]", help=common.INPUT)] = "sample",
-    out: Annotated[Path, Option(help="The corpus folder.")] = Path("corpus"),
+    out: Annotated[str, Option(help="The corpus folder.", metavar="DIR")] = "corpus",
     text_column: Column = None,
     label_column: Column = None,
     id_column: Column = None,
@@ -27,6 +28,7 @@ def preprocess(
     stanza_models: StanzaModels = None,
     units: Units = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     seed: Seed = 0,
 ) -> None:
     """Parse documents into a corpus of trees."""
@@ -36,7 +38,8 @@ def preprocess(
     columns = {"label": label_column, "group": group_column, "split": split_column}
     documents = common.read(source, given, labelled=True, id=id_column, text=text_column, **columns)
     common.mention_sample(documents)
-    corpus = preprocess(documents, out, Parsing(parser, units, stanza_models), workers=workers, seed=seed)
+    parsing = Parsing(parser, units, stanza_models)
+    corpus = preprocess(documents, out, parsing, workers=workers, scheduler=scheduler, seed=seed)
     splits = ", ".join(f"{size} {split}" for split, size in Counter(corpus["splits"]).most_common())
     classes = f"{len(corpus['classes'])} classes" if corpus["classes"] else "no labels"
     print(f"wrote {out}: {corpus['documents']} documents ({splits}), {corpus['words']} words, {classes}")
@@ -45,7 +48,7 @@ def preprocess(
 def parse(
     source: Input,
     form: Annotated[Format | None, Option("--format", show_default="by --out, or brackets")] = None,
-    out: Annotated[Path | None, Option(help="A file; a new folder for several rs3 or dis trees.")] = None,
+    out: Annotated[str | None, Option(help="A file; a new folder for several rs3 or dis trees.")] = None,
     text_column: Column = None,
     id_column: Column = None,
     given: Given = None,
@@ -58,11 +61,14 @@ def parse(
     from data_pipeline.formats.export import export
     from data_pipeline.parsing import Parsing
     from data_pipeline.preprocess import parse_in_parts
+    from data_pipeline.tree_files import check_tree_file
 
-    check_not_input(out, Path(source))
+    check_not_input(file := location(out) if out else None, location(source))
     documents = common.read(source, given, labelled=False, id=id_column, text=text_column)
-    parts = parse_in_parts(documents, Parsing(parser, units, stanza_models), workers, out is not None)
-    export(parts, len(documents), form, out)
+    parsing = Parsing(parser, units, stanza_models)
+    if file and file.is_file():
+        check_tree_file(file, documents, parsing)
+    export(parse_in_parts(documents, parsing, workers, file is not None), len(documents), form, file)
 
 
 def train_parser(

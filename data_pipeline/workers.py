@@ -1,0 +1,119 @@
+"""`map` on this machine's cores or on a Dask cluster: in order, and with few results waiting at a time."""
+
+import logging
+import multiprocessing
+import os
+import pickle
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, CancelledError, Future
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from data_pipeline.errors import InputError, need
+
+log = logging.getLogger(__name__)
+Item, Result = TypeVar("Item"), TypeVar("Result")
+#: A worker takes about as long to start as this many items take.
+_ITEMS_A_WORKER = 2
+#: Items handed to each worker ahead of time, so that it never waits for the next.
+_AHEAD = 3
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_AGAIN = "Run the command again to go on."
+_one_at_a_time = threading.Lock()
+
+
+def map_locally(
+    function: Callable[[Item], Result], items: Iterable[Item], count: int, workers: int | None
+) -> Generator[Result, None, None]:
+    """Of `count` items. This process is one of the `workers`, which saves starting one, and its memory."""
+    helpers = _helpers(count, workers)
+    if not helpers:
+        yield from map(function, items)
+        return
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(helpers, initializer=_die_with, initargs=(os.getpid(),), env=_ONE_THREAD)
+    waiting = deque[Future[Result]]()
+    try:
+        for number, item in enumerate(items):
+            if sum(not future.done() for future in waiting) < helpers * min(_AHEAD, count - number):
+                with _interrupts_held():
+                    waiting.append(pool.submit(function, item))
+            else:
+                waiting.append(Future())
+                waiting[-1].set_result(function(item))
+            if waiting[0].done() or len(waiting) > _AHEAD * (helpers + 2):
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    except BrokenExecutor as error:
+        raise InputError(f"a worker was killed, perhaps for want of memory. {_AGAIN}") from error
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def map_on_cluster(
+    function: Callable[[Item], Result], items: Iterable[Item], address: str
+) -> Generator[Result, None, None]:
+    """Dask runs an item again elsewhere if its worker dies."""
+    distributed, waiting = need("distributed", "dask"), deque[Any]()
+    try:
+        client = distributed.Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address} ({error}).") from error
+    try:
+        if not client.nthreads():
+            log.info("waiting for a worker to join %s", address)
+        for number, item in enumerate(items):
+            if number % _AHEAD == 0:  # workers come and go
+                window = _AHEAD * max(len(client.nthreads()), 1)
+            # As bytes, a task is neither searched by Dask nor unpacked by the scheduler.
+            waiting.append(client.submit(_run, pickle.dumps((function, item)), pure=False))
+            while len(waiting) > window:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    except (distributed.KilledWorker, CancelledError, distributed.comm.CommClosedError) as error:
+        raise InputError(f"the cluster at {address} lost a shard: {error!s:.300} {_AGAIN}") from error
+    finally:
+        client.close()
+
+
+def _helpers(count: int, workers: int | None) -> int:
+    useful = count // _ITEMS_A_WORKER
+    if useful < 2 or workers == 1 or multiprocessing.current_process().daemon:  # which may have no children
+        return 0
+    from joblib import cpu_count
+
+    return min(workers or cpu_count(), useful) - 1
+
+
+def _run(task: bytes) -> Any:
+    with _one_at_a_time:  # a worker's threads share one parser and one model
+        function, item = pickle.loads(task)
+        return function(item)
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A worker that starts in this block never hears Ctrl-C, and so prints no traceback for it."""
+    mask = getattr(signal, "pthread_sigmask", None)  # Windows has none
+    before = mask and mask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        if mask:
+            mask(signal.SIG_SETMASK, before)
+
+
+def _die_with(parent: int) -> None:
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
