@@ -17,7 +17,17 @@ from herogeo.recipes import Recipe
 
 _FILE = "estimator.skops"
 #: All that a file may hold, besides what skops itself trusts.
-_TRUSTED = ["herogeo.baselines.estimators.Terms"]
+_TRUSTED = [
+    "herogeo.baselines.dependencies.DependencyWeights",
+    "herogeo.baselines.estimators.Terms",
+    "herogeo.baselines.features.Frequencies",
+    "herogeo.baselines.features.LexicalFeatures",
+    "herogeo.baselines.features.NewsFeatures",
+    "herogeo.baselines.hclf.SparseGaussianNB",
+    "herogeo.baselines.topics.TensorFeatures",
+    "herogeo.baselines.vocabulary.Vocabulary",
+    "sklearn.tree._tree.Tree",
+]
 #: A tree's vote can be exactly zero, which has no logarithm.
 _LEAST_PROBABILITY = 1e-3
 
