@@ -14,16 +14,17 @@ import numba
 import numpy as np
 from numba.extending import intrinsic, register_jitable
 
-from data_pipeline import tiles
+from data_pipeline import registers, tiles
+from data_pipeline.registers import WIDTH, blend_registers, transpose_square
 from data_pipeline.tiles import BYTE_ROWS, FLOAT_ROWS, LANES, byte_tile, float_tile
 
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy"}
-_DIGEST = crc32(Path(__file__).read_bytes() + Path(tiles.__file__).read_bytes())
+_DIGEST = crc32(b"".join(Path(file).read_bytes() for file in (__file__, tiles.__file__, registers.__file__)))
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    # numba watches only a function's own file, but code from these two is built into it too.
+    # numba watches only a function's own file, but code from these three is built into it too.
     function.__qualname__ += f"_{_DIGEST:x}"
     return numba.njit(cache=True, nogil=True, **{**_OPTIONS, **options})(function)
 
@@ -32,6 +33,8 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
 compiled_kernel = partial(compiled, _nrt=False)
 #: Marks a helper of compiled code. It allocates nothing either.
 kernel: Callable[[Callable[..., Any]], Any] = register_jitable(_nrt=False, **_OPTIONS)
+#: The same for one that is called once a row, where a call would cost as much as the work.
+inlined: Callable[[Callable[..., Any]], Any] = register_jitable(_nrt=False, forceinline=True, **_OPTIONS)
 
 # Tiles are as wide as AVX2's 16 vector registers allow.
 _WIDE, PANEL = 3 * LANES, 2 * LANES
@@ -78,26 +81,29 @@ def byte_product(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
         _byte_tile(out, a, b, top, 0, False)
 
 
-@kernel
+@inlined
 def blend(target: np.ndarray, source: np.ndarray, scale: np.float32, accumulate: bool) -> None:
-    """`target = scale * source`, or `+=`, over the shorter of the two."""
-    if accumulate:
-        for i in range(min(len(target), len(source))):
-            target[i] += scale * source[i]
+    """`target = scale * source`, or `+=`, over the shorter of the two. Both must be contiguous."""
+    size = min(len(target), len(source))
+    if size >= WIDTH:
+        blend_registers(target, source, size, scale, accumulate)
     else:
-        for i in range(min(len(target), len(source))):
-            target[i] = scale * source[i]
+        for i in range(size):
+            target[i] = target[i] + scale * source[i] if accumulate else scale * source[i]
 
 
 @kernel
 def transpose(out: np.ndarray, matrix: np.ndarray) -> None:
-    """`out = matrix.T`, a strip of rows at a time, so that the reads stay in cache."""
-    for top in range(0, len(matrix), 64):
-        strip = matrix[top : top + 64]
-        for column in range(len(out)):
-            target = out[column, top:]
-            for row in range(len(strip)):
-                target[row] = strip[row, column]
+    """`out = matrix.T`. The rows of both must be contiguous."""
+    width, height = out.shape[0], len(matrix)
+    if min(height, width) < WIDTH:
+        for row in range(height):
+            for column in range(width):
+                out[column, row] = matrix[row, column]
+        return
+    for left in range(0, width, WIDTH):
+        for top in range(0, height, WIDTH):
+            transpose_square(out, matrix, min(top, height - WIDTH), min(left, width - WIDTH))
 
 
 @kernel

@@ -53,4 +53,4 @@ def _update(entries: list[tuple[Tensor, ...]], lr: float, divisor: Tensor | None
         "amsgrad": False,
         "maximize": False,
     }
-    adam(*tensors, fused=True, grad_scale=divisor, lr=lr, **usual)  # type: ignore[arg-type]
+    adam(*tensors, fused=True, grad_scale=divisor, lr=lr, maximize=False, **usual)  # type: ignore[arg-type]

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from data_pipeline.errors import InputError
+from data_pipeline.simd import compiled
 from data_pipeline.tree import NodeType
-from herogeo.engines import Forest, NodeVectors, choose_engine, initial_weight
+from herogeo.engines import Forest, NodeVectors, choose_engine, fused, initial_weight
 from herogeo.recipes import Aggregator, EngineName, Variant, check_choice
 
 if TYPE_CHECKING:
@@ -30,13 +31,14 @@ class HeroEncoder(nn.Module):
         variant: which Bi-GRU a parent uses. `unified` has one; `level` has one for relations and one
             for syntax; `attribute` has one a label, and gives any other label the mean of their weights.
         labels: the labels that get a Bi-GRU of their own in the attribute variant.
+        aggregator: `bigru`, or `attention` for the mean of self-attention with 10 heads.
         share_weights: make each Bi-GRU a shared one plus a learned difference.
         engine: `auto` is fused for float32 on a CPU, and scatter elsewhere.
 
     Each Bi-GRU is a parameter of its own, so one that a batch does not use gets no gradient, and an
     optimiser leaves it alone.
 
-    Shapes: leaf vectors (words, dim) and a graph or batch give (nodes, dim).
+    It takes any ordered, labelled tree: leaf vectors (leaves, dim) and a graph or batch give (nodes, dim).
     """
 
     def __init__(
@@ -60,22 +62,29 @@ class HeroEncoder(nn.Module):
         self._label_ids = {label: number for number, label in enumerate(self.labels)}
         names = {"unified": ["all"], "level": ["syntax", "discourse"], "attribute": self.labels}[variant]
         # All Bi-GRUs start alike, which keeps their mean a meaningful one.
-        start = initial_weight(dim)
+        start = initial_weight(dim, aggregator)
         self.shared = nn.Parameter(start) if share_weights and len(names) > 1 else None
         own = start if self.shared is None else torch.zeros_like(start)
         # Named, so that a state_dict cannot load under other labels. PyTorch allows no dot in a name.
         self.grus = nn.ParameterDict([(f"[{name.replace('.', '(dot)')}]", own.clone()) for name in names])
 
-    def forward(self, leaf_vectors: Tensor, graph: "Data") -> Tensor:
-        from herogeo.graphs import flat_arrays
+    def forward(self, leaf_vectors: Tensor, graph: "Data", ids: Tensor | None = None) -> Tensor:
+        """(nodes, dim), in the graph's own order of nodes.
 
-        parent, node_type, label_id = flat_arrays(graph, self)
-        words = int((node_type == NodeType.WORD).sum())
-        if leaf_vectors.shape != (words, self.dim):
-            raise InputError(
-                f"expected leaf vectors of shape ({words}, {self.dim}); got {tuple(leaf_vectors.shape)}"
-            )
-        return self.encode(leaf_vectors, np.arange(words), parent, node_type, label_id).of()
+        Args:
+            leaf_vectors: a row for each node without children, in the order of their numbers.
+            graph: a `Data` or `Batch` of trees, whose nodes may be numbered in any order. It needs
+                `edge_index`, from child to parent. Siblings are read by `position`, or without it by
+                number. The attribute variant needs `label_id`. The level variant takes a parent for
+                syntax unless its `node_type` says that it is a relation.
+            ids: if given, `leaf_vectors` is a table, and leaf i is `leaf_vectors[ids[i]]`. That is faster
+                to train through, since equal subtrees are then computed once.
+        """
+        from herogeo.graphs.boundary import flatten
+        from herogeo.graphs.leaves import leaf_rows
+
+        flat = flatten(graph, leaf_rows(leaf_vectors, ids, next(self.parameters()), self.dim), self)
+        return self.encode(leaf_vectors, flat.leaf, flat.parent, flat.node_type, flat.label_id).of(flat.place)
 
     def label_ids(self, labels: Sequence[str] | np.ndarray) -> np.ndarray:
         """Each label's place in `self.labels`, or UNSEEN."""
@@ -90,21 +99,41 @@ class HeroEncoder(nn.Module):
         label_id: np.ndarray,
     ) -> NodeVectors:
         """The same on flat arrays, where word i is `leaves[leaf[i]]`. Repeated words are computed once."""
-        is_word = node_type == NodeType.WORD
-        if self.variant == "attribute":
-            gru = np.where(label_id == UNSEEN, len(self.grus), label_id)
-        else:
-            gru = (node_type == NodeType.RELATION) * (len(self.grus) - 1)
-        used = np.bincount(gru[~is_word], minlength=len(self.grus) + 1) > 0
-        key = (np.cumsum(used) - 1)[gru]
-        key[is_word] = leaf
         grus = list(self.grus.values())
-        if used[-1]:
+        if self.variant != "attribute":
+            label_id = (node_type == NodeType.RELATION) * (len(grus) - 1)
+        given = (np.ascontiguousarray(array, np.int64) for array in (leaf, label_id))
+        key, used = _keys(*given, node_type == NodeType.WORD, len(grus))
+        if UNSEEN in used:
             grus.append(reduce(torch.add, grus) / len(grus))
-        weights = torch.stack([grus[number] for number in np.flatnonzero(used)] or grus[:1])
-        if self.shared is not None:
-            weights = weights.add_(self.shared)
-        return choose_engine(self.engine, leaves)(leaves, Forest(parent, key), weights)
+        weights = [grus[number] for number in used] or grus[:1]
+        if torch.is_autocast_enabled(leaves.device.type):
+            leaves = leaves.to(grus[0].dtype)
+        engine, forest = choose_engine(self.engine, leaves, self.aggregator), Forest(parent, key)
+        if engine is fused.encode:  # it needs no stack
+            own = weights if self.shared is None else [weight + self.shared for weight in weights]
+            return fused.encode(leaves, forest, own)
+        stacked = torch.stack(weights)
+        return engine(leaves, forest, stacked if self.shared is None else stacked + self.shared)
 
     def extra_repr(self) -> str:
         return f"dim={self.dim}, variant={self.variant}"
+
+
+@compiled
+def _keys(leaf: np.ndarray, gru: np.ndarray, is_word: np.ndarray, grus: int) -> tuple[np.ndarray, list[int]]:
+    """Each node's key for an engine, and the Bi-GRUs that those keys number."""
+    if len(leaf) != is_word.sum() or len(gru) != len(is_word):
+        raise ValueError("each word needs a leaf, and each node a label")
+    key, place, used, words = np.empty_like(gru), np.full(grus + 1, -1), [0][:0], 0
+    for node in range(len(gru)):
+        if is_word[node]:
+            key[node], words = leaf[words], words + 1
+            continue
+        if not UNSEEN <= gru[node] < grus:
+            raise ValueError("a node's label is not one of the encoder's")
+        if place[gru[node]] < 0:
+            place[gru[node]] = len(used)
+            used.append(gru[node])
+        key[node] = place[gru[node]]
+    return key, used

@@ -1,7 +1,6 @@
 """The fused engine: a whole forest in one compiled sweep a core, behind one autograd function."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,77 +9,80 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from herogeo.engines import Forest, NodeVectors, kernels
-from herogeo.engines.kernels import Scratch
-from herogeo.engines.schedule import Schedule, schedule
+from herogeo.engines.kernels import Scratch, Sums
+from herogeo.engines.lanes import plan_lanes, side_by_side
+from herogeo.engines.memory import recycled
+from herogeo.engines.schedule import Schedule
 
-#: With fewer nodes than this, a further core costs more than it gives.
-_NODES_A_LANE = 6000
+
+def encode(leaves: Tensor, forest: Forest, weights: Tensor | Sequence[Tensor]) -> NodeVectors:
+    dim, sets = leaves.shape[1], [weight.contiguous() for weight in weights]
+    fitting = ((3 * dim // 2, 3 * dim), torch.float32, True)
+    if dim % 2 or any((weight.shape, weight.dtype, weight.is_cpu) != fitting for weight in sets):
+        raise ValueError(f"leaf vectors of width {dim} need float32 weights of {fitting[0]} on the CPU")
+    plans, edges, row = plan_lanes(forest, len(leaves), len(sets))
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (leaves, *sets)):
+        table = _Sweep.apply(plans, edges, leaves, *sets)
+    else:
+        table = _forward(plans, edges, leaves, sets, recording=False)[0]
+    return NodeVectors(table, torch.from_numpy(row))
 
 
-def encode(leaves: Tensor, forest: Forest, weights: Tensor) -> NodeVectors:
-    dim = leaves.shape[1]
-    if dim % 2 or weights.shape[1:] != (3 * dim // 2, 3 * dim) or weights.dtype != torch.float32:
-        raise ValueError(
-            f"leaf vectors of width {dim} do not fit {weights.dtype} weights of {tuple(weights.shape)}"
-        )
-    lanes = max(1, min(torch.get_num_threads(), len(forest.parent) // _NODES_A_LANE))
-    plan = schedule(forest, len(leaves), len(weights), lanes)
-    recording = torch.is_grad_enabled() and (leaves.requires_grad or weights.requires_grad)
-    table = _Sweep.apply(leaves, weights.contiguous(), plan, recording)
-    return NodeVectors(table, torch.from_numpy(plan.row))
+def _forward(
+    plans: list[Schedule], edges: np.ndarray, leaves: Tensor, sets: Sequence[Tensor], recording: bool
+) -> list[Tensor]:
+    """The table, and then each lane's tape."""
+    dim, vectors, addresses = leaves.shape[1], leaves.detach().contiguous().numpy(), _addresses(sets)
+    table = recycled(int(edges[-1]), dim)
+
+    def sweep(lane: int) -> np.ndarray:
+        plan, rows = plans[lane], table[edges[lane] : edges[lane + 1]]
+        tape = recycled(2, kernels.PAGES, len(plan.edge_row) * recording, dim // 2)
+        kernels.forward(plan, addresses, vectors, rows, tape, Scratch.for_schedule(plan, dim))
+        return tape
+
+    return [torch.from_numpy(array) for array in (table, *side_by_side(sweep, len(plans)))]
 
 
 class _Sweep(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, leaves: Tensor, weights: Tensor, plan: Schedule, recording: bool) -> Tensor:
-        dim, stacked = leaves.shape[1], weights.detach().numpy()
-        table = np.empty((len(plan.leaves) + len(plan.job_edges) - 1, dim), np.float32)
-        # Gathered by NumPy: after a PyTorch operation its threads spin on the cores that the lanes need.
-        table[: len(plan.leaves)] = leaves.detach().numpy()[plan.leaves]
-        kept = np.empty(_kept_shape(plan, dim), np.float32)
-        tape = np.empty((2, kernels.PAGES, len(plan.edge_row) * recording, dim // 2), np.float32)
-
-        def sweep(lane: int) -> None:
-            kernels.forward(plan, lane, stacked, table, kept, tape, Scratch.for_schedule(plan, dim))
-
-        _each_lane(plan, sweep)
-        out = torch.from_numpy(table)
-        context.save_for_backward(weights, out, torch.from_numpy(tape))
-        context.plan, context.leaf_shape = plan, leaves.shape
-        return out
+    def forward(
+        context: Any, plans: list[Schedule], edges: np.ndarray, leaves: Tensor, *sets: Tensor
+    ) -> Tensor:
+        table, *tapes = _forward(plans, edges, leaves, sets, recording=True)
+        context.save_for_backward(table, *tapes, *sets)
+        context.plans, context.edges, context.leaf_shape = plans, edges, leaves.shape
+        return table
 
     @staticmethod
     @once_differentiable
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None, None]:
-        plan = context.plan
-        weights, table, tape = (tensor.detach().numpy() for tensor in context.saved_tensors)
-        leaves, dim = len(plan.leaves) * context.needs_input_grad[0], table.shape[1]
-        d_table, d_kept = np.array(gradient.numpy(), order="C"), np.zeros(_kept_shape(plan, dim), np.float32)
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        plans, edges, (table, *saved) = context.plans, context.edges, context.saved_tensors
+        lanes, dim, to_leaves = len(plans), table.shape[1], context.needs_input_grad[2]
+        addresses = _addresses(saved[lanes:])
 
-        def sweep(lane: int) -> tuple[Tensor, Tensor]:
-            # Lanes share leaves and weights, so each sums those gradients on its own.
-            d_leaves, d_weights = np.zeros((leaves, dim), np.float32), np.zeros(weights.shape, np.float32)
-            transposed, turned = np.empty(weights.mT.shape, np.float32), np.zeros(len(weights), np.bool_)
-            given = plan, lane, weights, table, tape, Scratch.for_schedule(plan, dim)
-            kernels.backward(*given, d_table, d_kept, d_leaves, d_weights, transposed, turned)
-            return torch.from_numpy(d_leaves), torch.from_numpy(d_weights)
+        def sweep(lane: int) -> Sums:
+            plan, rows = plans[lane], slice(edges[lane], edges[lane + 1])
+            sums = Sums.starting_from(gradient.numpy()[rows], len(addresses))
+            recorded = table.detach().numpy()[rows], saved[lane].numpy()
+            kernels.backward(plan, addresses, *recorded, Scratch.for_schedule(plan, dim), sums, to_leaves)
+            return sums
 
-        (d_leaves, d_weights), *others = _each_lane(plan, sweep)
-        for more_leaves, more_weights in others:
-            d_leaves += more_leaves
-            d_weights += more_weights
-        if not leaves:
-            return None, d_weights, None, None
-        rows, d_leaves = torch.from_numpy(plan.leaves), d_leaves + gradient[:leaves]
-        return gradient.new_zeros(context.leaf_shape).index_copy_(0, rows, d_leaves), d_weights, None, None
+        total, *others = each = side_by_side(sweep, lanes)
+
+        def add_up(lane: int) -> None:
+            kernels.start_sets(total, lane, lanes)
+            for other in others:
+                kernels.add_sets(total, other, lane, lanes)
+
+        side_by_side(add_up, lanes)
+        d_leaves = np.zeros(context.leaf_shape, np.float32) if to_leaves else None
+        for plan, sums in zip(plans, each, strict=True) if d_leaves is not None else ():
+            kernels.add_rows(d_leaves, plan.leaves, sums.table)
+        d_sets = torch.from_numpy(total.weights).unbind()
+        return None, None, None if d_leaves is None else torch.from_numpy(d_leaves), *d_sets
 
 
-def _kept_shape(plan: Schedule, dim: int) -> tuple[int, int]:
-    return plan.projection_home.max(initial=-1) + 1, 3 * dim
-
-
-def _each_lane(plan: Schedule, work: Callable[[int], Any]) -> list[Any]:
-    lanes = len(plan.lane_blocks) - 1
-    with ThreadPoolExecutor(lanes) as pool:
-        others = [pool.submit(work, lane) for lane in range(1, lanes)]
-        return [work(0), *(future.result() for future in others)]
+def _addresses(sets: Sequence[Tensor]) -> np.ndarray:
+    """The kernels read each set where it lies: stacking a hundred would cost as much as a short text."""
+    return np.array([weight.data_ptr() for weight in sets], np.int64)

@@ -1,4 +1,4 @@
-"""The fused engine's sweeps over one lane of a schedule, compiled by numba.
+"""The fused engine's sweeps over a schedule, compiled by numba.
 
 A block's GRU steps are laid out step by step on a tape, a row an edge. Jobs come by falling arity, so
 the jobs still running at a step are the first ones, and every gate is one flat loop.
@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from data_pipeline.registers import matrix_at
 from data_pipeline.simd import blend, compiled_kernel, kernel, product, sigmoid, tanh, transpose
 from herogeo.engines import CANDIDATE, RESET, UPDATE
+from herogeo.engines.memory import recycled
 from herogeo.engines.schedule import Schedule
 
 #: A tape's pages: the three gates, and the state before the step.
@@ -21,7 +23,7 @@ class Scratch(NamedTuple):
     """Room for one block, reused by the next so that it stays in cache."""
 
     children: np.ndarray  #: (edges, dim)
-    projections: np.ndarray  #: (edges, 3 dim)
+    projections: np.ndarray  #: (edges + homes, 3 dim): the block's own; from the end, those kept for later
     pages: np.ndarray  #: (PAGES, edges, half)
     states: np.ndarray  #: (edges, half)
     gated: np.ndarray  #: (edges, half): states times the reset gate
@@ -29,92 +31,125 @@ class Scratch(NamedTuple):
     @classmethod
     def for_schedule(cls, plan: Schedule, dim: int) -> "Scratch":
         edges, half = np.diff(plan.job_edges[plan.block_jobs]).max(initial=0), dim // 2
-        shapes = (edges, dim), (edges, 3 * dim), (PAGES, edges, half), (edges, half), (edges, half)
-        return cls(*(np.empty(shape, np.float32) for shape in shapes))
+        projections = edges + plan.projection_home.max(initial=-1) + 1, 3 * dim
+        shapes = (edges, dim), projections, (PAGES, edges, half), (edges, half), (edges, half)
+        return cls(*(recycled(*map(int, shape)) for shape in shapes))
+
+
+class Sums(NamedTuple):
+    """One lane's gradients."""
+
+    table: np.ndarray
+    weights: np.ndarray  #: (sets, 3 half, 6 half)
+    transposed: np.ndarray  #: (sets, 6 half, 3 half): the weights themselves, turned for the way back
+    started: np.ndarray  #: (sets, 2) whether each of the two above is filled in yet
+
+    @classmethod
+    def starting_from(cls, d_table: np.ndarray, sets: int) -> "Sums":
+        half, table = d_table.shape[1] // 2, recycled(*d_table.shape)
+        table[:] = d_table
+        weights, transposed = recycled(sets, 3 * half, 6 * half), recycled(sets, 6 * half, 3 * half)
+        return cls(table, weights, transposed, np.zeros((sets, 2), np.bool_))
 
 
 @compiled_kernel
 def forward(
     plan: Schedule,
-    lane: int,
-    weights: np.ndarray,
+    sets: np.ndarray,
+    leaves: np.ndarray,
     table: np.ndarray,
-    kept: np.ndarray,
     tape: np.ndarray,
     scratch: Scratch,
 ) -> None:
-    """Fill the lane's rows of `table`. `kept` takes the projections that later blocks read again.
+    """Fill `table`. `sets` holds the address of each set of weights.
 
     `tape` is (2, PAGES, edges, half) and records the gates for `backward`, unless it is empty.
     """
     dim = table.shape[1]
-    for block in range(plan.lane_blocks[lane], plan.lane_blocks[lane + 1]):
-        weight, edges = weights[plan.block_set[block]], plan.job_edges[_jobs(plan, block)]
-        made, columns = _made(plan, block), _columns(plan, block, dim)
-        children = scratch.children[: made.stop - made.start]
-        _gather(children, table, plan.projection_row[made])
-        product(scratch.projections[: len(children), :columns], children, weight[:dim, :columns], False)
+    _gather(table, leaves, plan.leaves)
+    for block in range(len(plan.block_set)):
+        weight = matrix_at(sets[plan.block_set[block]], 3 * dim // 2, 3 * dim)
+        edges, made = plan.job_edges[_jobs(plan, block)], _made(plan, block)
+        _gather(scratch.children, table, plan.projection_row[made])
+        for part in range(3):
+            rows, columns = _projected(plan, block, part, dim)
+            product(scratch.projections[rows, columns], scratch.children[rows], weight[:dim, columns], False)
         for place, home in enumerate(plan.projection_home[made]):
             if home >= 0:
-                blend(kept[home], scratch.projections[place, :columns], _ONE, False)
-        out = table[len(plan.leaves) + plan.block_jobs[block] :]
+                blend(scratch.projections[~home], scratch.projections[place], _ONE, False)
         for side in range(2):
+            out = table[len(plan.leaves) + plan.block_jobs[block] :, side * dim // 2 :]
             pages, top = (tape[side], edges[0]) if tape.size else (scratch.pages, 0)
-            _run_grus(edges, plan.edge_slot, side, weight[dim:], kept, pages, top, scratch, out)
+            _run_grus(edges, plan.edge_slot, side, weight[dim:], pages, top, scratch, out)
 
 
 @compiled_kernel
 def backward(
     plan: Schedule,
-    lane: int,
-    weights: np.ndarray,
+    sets: np.ndarray,
     table: np.ndarray,
     tape: np.ndarray,
     scratch: Scratch,
-    d_table: np.ndarray,
-    d_kept: np.ndarray,
-    d_leaves: np.ndarray,
-    d_weights: np.ndarray,
-    transposed: np.ndarray,
-    turned: np.ndarray,
+    sums: Sums,
+    to_leaves: bool,
 ) -> None:
-    """Add the lane's share to each `d_` array. `d_table` comes in as the gradient of the output.
+    """Complete `sums`, whose table comes in as the gradient of the output.
 
-    `d_leaves` is empty if they need no gradient. Here `scratch` holds gradients where in `forward` it
-    held values, and `transposed` takes a set's weights when first needed, which `turned` records.
+    Here `scratch` holds gradients where in `forward` it held values.
     """
     dim = table.shape[1]
-    for block in range(plan.lane_blocks[lane + 1] - 1, plan.lane_blocks[lane] - 1, -1):
-        which, edges = plan.block_set[block], plan.job_edges[_jobs(plan, block)]
-        made, columns = _made(plan, block), _columns(plan, block, dim)
-        wanted = plan.block_level[block] > 1 or len(d_leaves) > 0  # whether any child takes a gradient
-        if not turned[which] and (wanted or plan.set_branches[which]):
-            rows = 3 * dim // 2 if plan.set_branches[which] else dim  # a lone child needs no U
-            transpose(transposed[which, :columns], weights[which, :rows])
-            turned[which] = True
+    _clear(scratch.projections)
+    for block in range(len(plan.block_set) - 1, -1, -1):
+        which, edges, made = plan.block_set[block], plan.job_edges[_jobs(plan, block)], _made(plan, block)
+        d_weight, transposed = sums.weights[which], sums.transposed[which]
+        wanted = to_leaves or plan.block_level[block] > 1  # whether any child takes a gradient
+        if not sums.started[which, 0]:
+            _clear(d_weight)
+        if not sums.started[which, 1] and (wanted or edges[1] - edges[0] > 1):
+            transpose(transposed, matrix_at(sets[which], 3 * dim // 2, 3 * dim))
+            sums.started[which, 1] = True
+        sums.started[which, 0] = True
+        _clear(scratch.projections[: made.stop - made.start])
         for place, home in enumerate(plan.projection_home[made]):
-            d_projection = scratch.projections[place, :columns]
             if home >= 0:  # every later block has had its say
-                blend(d_projection, d_kept[home], _ONE, False)
-            else:
-                for i in range(columns):
-                    d_projection[i] = 0
-        d_out = d_table[len(plan.leaves) + plan.block_jobs[block] :]
+                blend(scratch.projections[place], scratch.projections[~home], _ONE, False)
         for side in range(2):
-            _unwind_grus(edges, side, transposed[which, :, dim:], tape[side], scratch, d_out)
-            _collect(edges, plan.edge_slot, side, tape[side], scratch, d_kept, d_weights[which, dim:])
-        children = scratch.children[: made.stop - made.start]
-        _gather(children, table, plan.projection_row[made])
-        d_made = scratch.projections[: len(children), :columns]
-        product(d_weights[which, :dim, :columns], children.T, d_made, True)
+            d_out = sums.table[len(plan.leaves) + plan.block_jobs[block] :, side * dim // 2 :]
+            _unwind_grus(edges, side, transposed[:, dim:], tape[side], scratch, d_out)
+            _collect(edges, plan.edge_slot, side, tape[side], scratch, d_weight[dim:])
+        _gather(scratch.children, table, plan.projection_row[made])
+        for part in range(3):
+            rows, columns = _projected(plan, block, part, dim)
+            d_part = scratch.projections[rows, columns]
+            if len(d_part):
+                product(d_weight[:dim, columns], scratch.children[rows].T, d_part, True)
         if not wanted:
             continue
-        product(children, d_made, transposed[which, :columns, :dim], False)
-        for place, row in enumerate(plan.projection_row[made]):
-            if row >= len(plan.leaves):
-                blend(d_table[row], children[place], _ONE, True)
-            elif len(d_leaves):
-                blend(d_leaves[row], children[place], _ONE, True)
+        for part in range(3):
+            rows, columns = _projected(plan, block, part, dim)
+            d_part = scratch.projections[rows, columns]
+            product(scratch.children[rows], d_part, transposed[columns, :dim], part > 0)
+        add_rows(sums.table, plan.projection_row[made], scratch.children)
+
+
+@compiled_kernel
+def add_rows(table: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+    for place in range(len(rows)):
+        blend(table[rows[place]], values[place], _ONE, True)
+
+
+@compiled_kernel
+def start_sets(total: Sums, first: int, step: int) -> None:
+    for which in range(first, len(total.weights), step):
+        if not total.started[which, 0]:
+            _clear(total.weights[which])
+
+
+@compiled_kernel
+def add_sets(total: Sums, other: Sums, first: int, step: int) -> None:
+    for which in range(first, len(total.weights), step):
+        for row in range(other.weights.shape[1] if other.started[which, 0] else 0):
+            blend(total.weights[which, row], other.weights[which, row], _ONE, True)
 
 
 @kernel
@@ -123,7 +158,6 @@ def _run_grus(
     edge_slot: np.ndarray,
     side: int,
     u: np.ndarray,
-    kept: np.ndarray,
     pages: np.ndarray,
     top: int,
     scratch: Scratch,
@@ -133,11 +167,10 @@ def _run_grus(
     half, alive = len(u), len(edges) - 1
     for step in range(edges[1] - edges[0]):
         alive = _still_running(edges, alive, step)
-        for job in range(alive):
-            slot = edge_slot[_edge(edges, job, step, side)]
-            projection = scratch.projections[slot] if slot >= 0 else kept[~slot]
-            for which in range(3 if step else 2):
-                blend(pages[which, top + job], projection[_gate(which, side, half)], _ONE, False)
+        for which in range(3 if step else 2):
+            gates, projections = pages[which, top:], scratch.projections[:, _gate(which, side, half)]
+            for job in range(alive):
+                blend(gates[job], projections[edge_slot[_edge(edges, job, step, side)]], _ONE, False)
         rows, states = slice(top, top + alive), scratch.states[:alive]
         update, candidate, state = pages[UPDATE, rows].flat, pages[CANDIDATE, rows].flat, states.flat
         if step:
@@ -156,7 +189,7 @@ def _run_grus(
                 z, c = sigmoid(update[i]), tanh(candidate[i])
                 update[i], candidate[i], state[i] = z, c, z * c
         for job in range(alive):
-            blend(out[job, side * half :], states[job], _share(edges, job), step > 0)
+            blend(out[job], states[job], _share(edges, job), step > 0)
         top += alive
 
 
@@ -173,7 +206,7 @@ def _unwind_grus(
             alive += 1
         d_states = scratch.states[:alive]
         for job in range(alive):
-            blend(d_states[job], d_out[job, side * half :], _share(edges, job), job < carried)
+            blend(d_states[job], d_out[job], _share(edges, job), job < carried)
         rows, recorded = slice(end - alive, end), slice(edges[0] + end - alive, edges[0] + end)
         update, candidate = pages[UPDATE, recorded].flat, pages[CANDIDATE, recorded].flat
         d_update, d_candidate = d_pages[UPDATE, rows].flat, d_pages[CANDIDATE, rows].flat
@@ -206,7 +239,6 @@ def _collect(
     side: int,
     pages: np.ndarray,
     scratch: Scratch,
-    d_kept: np.ndarray,
     d_u: np.ndarray,
 ) -> None:
     """Hand the gates' gradients on to U, all steps in one product, and to the projections."""
@@ -218,11 +250,10 @@ def _collect(
     top, alive = 0, jobs
     for step in range(edges[1] - edges[0]):
         alive = _still_running(edges, alive, step)
-        for job in range(alive):
-            slot = edge_slot[_edge(edges, job, step, side)]
-            d_projection = scratch.projections[slot] if slot >= 0 else d_kept[~slot]
-            for which in range(3 if step else 2):
-                blend(d_projection[_gate(which, side, half)], d_pages[which, top + job], _ONE, True)
+        for which in range(3 if step else 2):
+            d_gates, d_projections = d_pages[which, top:], scratch.projections[:, _gate(which, side, half)]
+            for job in range(alive):
+                blend(d_projections[edge_slot[_edge(edges, job, step, side)]], d_gates[job], _ONE, True)
         top += alive
 
 
@@ -255,9 +286,19 @@ def _gate(which: int, side: int, half: int) -> slice:
 
 
 @kernel
-def _columns(plan: Schedule, block: int, dim: int) -> int:
-    """The reset gate's columns come last, so a set that never needs them can leave them out."""
-    return 3 * dim if plan.set_branches[plan.block_set[block]] else 2 * dim
+def _projected(plan: Schedule, block: int, part: int, dim: int) -> tuple[slice, slice]:
+    """Rows and columns of a block's projections: those of all steps, then each direction's reset gate."""
+    bounds = plan.block_projections[block]
+    if not part:
+        return slice(0, bounds[-1] - bounds[0]), slice(0, 2 * dim)
+    return slice(bounds[part - 1] - bounds[0], bounds[part + 1] - bounds[0]), _gate(RESET, part - 1, dim // 2)
+
+
+@kernel
+def _clear(array: np.ndarray) -> None:
+    flat = array.flat
+    for i in range(array.size):
+        flat[i] = 0
 
 
 @kernel
@@ -268,4 +309,4 @@ def _jobs(plan: Schedule, block: int) -> slice:
 
 @kernel
 def _made(plan: Schedule, block: int) -> slice:
-    return slice(plan.block_projections[block], plan.block_projections[block + 1])
+    return slice(plan.block_projections[block, 0], plan.block_projections[block, -1])

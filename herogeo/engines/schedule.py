@@ -1,6 +1,5 @@
-"""The order of work for a forest: what to compute once, what to compute together, and on which core."""
+"""The order of work for a forest: what to compute once, and what to compute together."""
 
-import heapq
 from typing import NamedTuple
 
 import numpy as np
@@ -10,72 +9,194 @@ from herogeo.engines import Forest
 
 #: The children that one block reads: few enough for its gates to stay in the core's own cache.
 _BLOCK_EDGES = 192
+#: A direction's first step has no reset gate. A projection is read with the forward GRU's, with both
+#: GRUs', with the backward one's or with neither; in this order, each gate's projections are one run.
+_KINDS = 4
 
 
 class Schedule(NamedTuple):
-    """Distinct subtrees ("jobs"), sorted by lane, level, weight set and falling arity.
+    """Distinct subtrees ("jobs"), sorted by level, weight set and falling arity.
 
     The table of vectors holds the distinct leaves, then one row a job. A block is a run of jobs with
-    one level and one set. A projection is a child times a set's W; the first block that needs it makes
-    it. Lanes hold whole trees and share only leaves, so they run side by side.
+    one level and one set. A projection is a child times a set's W; the first block that needs it makes it.
     """
 
     row: np.ndarray  #: (nodes,) each node's row in the table
     leaves: np.ndarray  #: the leaf that fills each of the first rows
     job_edges: np.ndarray  #: (jobs + 1,) bounds of each job's edges, one a child, in order
     edge_row: np.ndarray  #: (edges,) the child's row in the table
+    block_jobs: np.ndarray  #: (blocks + 1,) bounds
+    block_set: np.ndarray  #: (blocks,)
+    block_level: np.ndarray  #: (blocks,)
     edge_slot: np.ndarray  #: (edges,) its projection's place among those its block makes, or else ~home
     projection_row: np.ndarray  #: (projections,) the child's row in the table
     projection_home: np.ndarray  #: (projections,) where it is kept for later blocks; -1 if none reads it
-    block_jobs: np.ndarray  #: (blocks + 1,) bounds
-    block_projections: np.ndarray  #: (blocks + 1,) bounds of the projections that each block makes
-    block_set: np.ndarray  #: (blocks,)
-    block_level: np.ndarray  #: (blocks,)
-    lane_blocks: np.ndarray  #: (lanes + 1,) bounds
-    set_branches: np.ndarray  #: (sets,) whether any job of the set has a second child, and so a reset gate
+    block_projections: np.ndarray  #: (blocks, _KINDS + 1) bounds of those that each block makes, by kind
 
 
-def schedule(forest: Forest, leaves: int, sets: int, lanes: int = 1) -> Schedule:
+def schedule(forest: Forest, leaves: int, sets: int) -> Schedule:
     """Raises ValueError for a malformed forest, so that no kernel ever reads out of bounds."""
+    parent, key = checked(forest)
+    return Schedule(*_schedule(parent, key, leaves, sets))
+
+
+def checked(forest: Forest) -> Forest:
     parent, key = (np.ascontiguousarray(array, np.int64) for array in forest)
-    later = (parent > np.arange(len(parent))) & (parent < len(parent))
-    if parent.shape != key.shape or not (later | (parent == -1)).all():
+    if parent.ndim != 1 or parent.shape != key.shape or not _is_ordered(parent):
         raise ValueError("each node needs a key and a parent that comes after it, or -1")
-    arity = np.bincount(parent + 1, minlength=len(parent) + 1)[1:]
-    if not ((key >= 0) & (key < np.where(arity, sets, leaves))).all():
-        raise ValueError(f"a node points outside the {leaves} leaf vectors or the {sets} weight sets")
-    lane = _deal(parent, lanes)
-    same, first_child, children, level = _identify(parent, key, arity, lane, leaves)
-    distinct = np.flatnonzero(same == np.arange(len(same)))
-    words, jobs = distinct[arity[distinct] == 0], distinct[arity[distinct] > 0]
-    group = (lane[jobs] * (level.max() + 1) + level[jobs]) * sets + key[jobs]
-    order = np.lexsort([_narrow(arity.max() - arity[jobs]), _narrow(group)])
-    jobs, group = jobs[order], group[order]
-    row = np.empty(len(same), np.int64)
-    row[np.concatenate([words, jobs])] = np.arange(len(distinct))
-    row = row[same]
-    plan = _plan(jobs, group, key, lane, first_child, children, row, len(distinct))
-    leaders = jobs[plan[-2][:-1]]
-    branches = np.zeros(sets, np.bool_)
-    branches[key[leaders[arity[leaders] > 1]]] = True
-    lane_blocks = np.searchsorted(lane[leaders], np.arange(lanes + 1))
-    return Schedule._make([row, key[words], *plan, key[leaders], level[leaders], lane_blocks, branches])
+    return Forest(parent, key)
 
 
-def _deal(parent: np.ndarray, lanes: int) -> np.ndarray:
-    """A lane at each root: the largest tree first, each to the lane with the least work so far."""
-    lane, work = np.zeros(len(parent), np.int64), [(0, number) for number in range(lanes)]
-    if lanes > 1:
-        roots = np.flatnonzero(parent < 0)
-        for size, root in sorted(zip(np.diff(roots, prepend=-1).tolist(), roots.tolist(), strict=True))[::-1]:
-            total, lane[root] = work[0]
-            heapq.heapreplace(work, (total + size, work[0][1]))
-    return lane
+@compiled
+def _is_ordered(parent: np.ndarray) -> bool:
+    ordered = True
+    for node in range(len(parent)):
+        ordered &= (parent[node] == -1) | (node < parent[node]) & (parent[node] < len(parent))
+    return ordered
 
 
-def _narrow(values: np.ndarray) -> np.ndarray:
-    """NumPy sorts 16-bit integers by radix, in linear time."""
-    return values.astype(np.min_scalar_type(values.max(initial=0)))
+@compiled
+def _schedule(parent: np.ndarray, key: np.ndarray, leaves: int, sets: int) -> tuple[np.ndarray, ...]:
+    same, used, job_set, job_level, job_edges, children = _distinct(parent, key, leaves, sets)
+    jobs, arity = len(job_set), job_edges[1:] - job_edges[:-1]
+    order = _sorted(_sorted(_sorted(np.arange(jobs), -arity), job_set), job_level)
+    # Until here a subtree is known by its job's number, or by ~row at a leaf.
+    job_row = np.empty(jobs, np.int64)
+    for place in range(jobs):
+        job_row[order[place]] = len(used) + place
+    for node in range(len(same)):
+        same[node] = job_row[same[node]] if same[node] >= 0 else ~same[node]
+
+    edges, edge_row = np.zeros(jobs + 1, np.int64), np.empty(job_edges[jobs], np.int64)
+    per_block, blocks = np.empty((3, jobs + 1), np.int64), 0
+    block_jobs, block_set, block_level = per_block[0], per_block[1], per_block[2]
+    for place in range(jobs):
+        job = order[place]
+        edges[place + 1] = edges[place] + arity[job]
+        for position in range(arity[job]):
+            child = children[job_edges[job] + position]
+            edge_row[edges[place] + position] = job_row[child] if child >= 0 else ~child
+        alike = place and job_set[job] == block_set[blocks - 1] and job_level[job] == block_level[blocks - 1]
+        if not alike or edges[place + 1] > edges[block_jobs[blocks - 1]] + _BLOCK_EDGES:
+            block_jobs[blocks], block_set[blocks], block_level[blocks] = place, job_set[job], job_level[job]
+            blocks += 1
+    block_jobs[blocks] = jobs
+    shape = same, used, edges, edge_row, block_jobs[: blocks + 1], block_set[:blocks], block_level[:blocks]
+    return shape + _projections(edges, edge_row, block_jobs, block_set[:blocks], len(used) + jobs)
+
+
+@compiled
+def _distinct(parent: np.ndarray, key: np.ndarray, leaves: int, sets: int) -> tuple[np.ndarray, ...]:
+    """Number the distinct subtrees. Each node's number, the leaves used, and the jobs in order of birth."""
+    size = len(parent)
+    # A node's children are a chain through `elder`, from the youngest.
+    youngest, elder = np.full(size, -1, np.int32), np.empty(size, np.int32)
+    per_node = np.empty((6, size + 1), np.int64)
+    same, used, job_set, job_level = per_node[0], per_node[1], per_node[2], per_node[3]
+    job_edges, children = per_node[4], per_node[5]
+    leaf_row, seen = np.full(leaves, -1, np.int32), np.full(_table_size(size), -1, np.int32)
+    rows, jobs, job_edges[0] = 0, 0, 0
+    for node in range(size):
+        if not 0 <= key[node] < (leaves if youngest[node] < 0 else sets):
+            raise ValueError("a node points outside the leaf vectors or the weight sets")
+        if parent[node] >= 0:
+            elder[node], youngest[parent[node]] = youngest[parent[node]], node
+        if youngest[node] < 0:
+            if leaf_row[key[node]] < 0:
+                leaf_row[key[node]], used[rows] = rows, key[node]
+                rows += 1
+            same[node] = ~leaf_row[key[node]]
+            continue
+        start = end = job_edges[jobs]
+        child, digest, level = youngest[node], _mix(1, key[node]), 0
+        while child >= 0:
+            children[end], digest = same[child], _mix(digest, same[child])
+            level = max(level, job_level[same[child]]) if same[child] >= 0 else level
+            child, end = elder[child], end + 1
+        for i in range((end - start) // 2):
+            children[start + i], children[end - 1 - i] = children[end - 1 - i], children[start + i]
+        slot = digest & (len(seen) - 1)
+        while seen[slot] >= 0:
+            job = seen[slot]
+            if job_set[job] == key[node] and _equal(children, start, end, job_edges[job], job_edges[job + 1]):
+                break
+            slot = (slot + 1) & (len(seen) - 1)
+        if seen[slot] < 0:
+            seen[slot], job_set[jobs], job_level[jobs], job_edges[jobs + 1] = jobs, key[node], level + 1, end
+            jobs += 1
+        same[node] = seen[slot]
+    return same[:size], used[:rows], job_set[:jobs], job_level[:jobs], job_edges[: jobs + 1], children
+
+
+@compiled
+def _projections(
+    job_edges: np.ndarray, edge_row: np.ndarray, block_jobs: np.ndarray, block_set: np.ndarray, rows: int
+) -> tuple[np.ndarray, ...]:
+    """Find the distinct pairs of a child and a set, and number each block's new ones by kind."""
+    size, blocks = len(edge_row), len(block_set)
+    found = np.empty((6, size), np.int32)
+    row, its_set, earlier, home, resets, place = found[0], found[1], found[2], found[3], found[4], found[5]
+    # Each row keeps a chain of its projections, one for each set that has read it.
+    latest, edge_slot = np.full(rows, -1, np.int32), np.empty(size, np.int64)
+    bounds, count, homes = np.zeros((blocks, _KINDS + 1), np.int64), 0, 0
+    for block in range(blocks):
+        bounds[block, 0] = count
+        for job in range(block_jobs[block], block_jobs[block + 1]):
+            for edge in range(job_edges[job], job_edges[job + 1]):
+                child = edge_row[edge]
+                one = latest[child]
+                while one >= 0 and its_set[one] != block_set[block]:
+                    one = earlier[one]
+                if one < 0:
+                    one, count = count, count + 1
+                    row[one], its_set[one], earlier[one] = child, block_set[block], latest[child]
+                    latest[child], home[one], resets[one] = one, -1, 0
+                elif one < bounds[block, 0] and home[one] < 0:
+                    home[one], homes = homes, homes + 1
+                resets[one] |= (edge > job_edges[job]) + 2 * (edge < job_edges[job + 1] - 1)
+                edge_slot[edge] = one if one >= bounds[block, 0] else ~home[one]
+        bounds[block, _KINDS] = count
+
+    projection_row, projection_home = np.empty(count, np.int64), np.empty(count, np.int64)
+    for block in range(blocks):
+        first, end, own = bounds[block, 0], bounds[block, _KINDS], bounds[block, 1:]
+        own[:] = first
+        for one in range(first, end):
+            resets[one] = (3, 0, 2, 1)[resets[one]]
+            for later in range(1, _KINDS):
+                own[later] += resets[one] < later
+        for one in range(first, end):
+            number = own[resets[one]]
+            own[resets[one]], place[one] = number + 1, number - first
+            projection_row[number], projection_home[number] = row[one], home[one]
+        for edge in range(job_edges[block_jobs[block]], job_edges[block_jobs[block + 1]]):
+            edge_slot[edge] = place[edge_slot[edge]] if edge_slot[edge] >= 0 else edge_slot[edge]
+    return edge_slot, projection_row, projection_home, bounds
+
+
+@compiled
+def _sorted(order: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """`order`, stably sorted by small keys, in linear time."""
+    if not len(keys):
+        return order
+    least, result = keys.min(), np.empty_like(order)
+    starts = np.zeros(keys.max() - least + 2, np.int64)
+    for key in keys:
+        starts[key - least + 1] += 1
+    for key in range(1, len(starts)):
+        starts[key] += starts[key - 1]
+    for item in order:
+        result[starts[keys[item] - least]] = item
+        starts[keys[item] - least] += 1
+    return result
+
+
+@kernel
+def _equal(values: np.ndarray, start: int, end: int, other_start: int, other_end: int) -> bool:
+    equal = end - start == other_end - other_start
+    for i in range(end - start if equal else 0):
+        equal &= values[start + i] == values[other_start + i]
+    return equal
 
 
 @kernel
@@ -90,110 +211,3 @@ def _table_size(entries: int) -> int:
     while size < 2 * entries:
         size *= 2
     return size
-
-
-@compiled
-def _identify(
-    parent: np.ndarray, key: np.ndarray, arity: np.ndarray, lane: np.ndarray, leaves: int
-) -> tuple[np.ndarray, ...]:
-    """For each node: the first node with an identical subtree, its children and its level.
-
-    Each root's `lane` is handed down its tree.
-    """
-    size = len(parent)
-    first_child = np.empty(size + 1, np.int64)
-    first_child[0] = 0
-    for node in range(size):
-        first_child[node + 1] = first_child[node] + arity[node]
-    filled, children = first_child[1:].copy(), np.empty(first_child[size], np.int64)
-    for node in range(size - 1, -1, -1):
-        if parent[node] >= 0:
-            filled[parent[node]] -= 1
-            children[filled[parent[node]]] = node
-            lane[node] = lane[parent[node]]
-
-    same, level = np.empty(size, np.int64), np.zeros(size, np.int64)
-    first_use, seen = np.full(leaves, -1, np.int32), np.full(_table_size(size), -1, np.int32)
-    for node in range(size):
-        if not arity[node]:
-            if first_use[key[node]] < 0:
-                first_use[key[node]] = node
-            same[node] = first_use[key[node]]
-            continue
-        start, digest = first_child[node], _mix(_mix(1, key[node]), lane[node])
-        for edge in range(start, start + arity[node]):
-            children[edge] = same[children[edge]]
-            digest = _mix(digest, children[edge])
-            level[node] = max(level[node], level[children[edge]] + 1)
-        while True:
-            place = digest & (len(seen) - 1)
-            if seen[place] < 0:
-                seen[place] = same[node] = node
-                break
-            other = seen[place]
-            equal = key[other] == key[node] and lane[other] == lane[node] and arity[other] == arity[node]
-            for child in range(arity[node] if equal else 0):
-                equal &= children[start + child] == children[first_child[other] + child]
-            if equal:
-                same[node] = other
-                break
-            digest += 1
-    return same, first_child, children, level
-
-
-@compiled
-def _plan(
-    jobs: np.ndarray,
-    group: np.ndarray,
-    key: np.ndarray,
-    lane: np.ndarray,
-    first_child: np.ndarray,
-    children: np.ndarray,
-    row: np.ndarray,
-    rows: int,
-) -> tuple[np.ndarray, ...]:
-    """Cut the sorted jobs into blocks, and number the projections in order of first use."""
-    job_edges, block_jobs = np.zeros(len(jobs) + 1, np.int64), np.zeros(len(jobs) + 1, np.int64)
-    block_projections = np.zeros(len(jobs) + 1, np.int64)
-    per_edge = np.empty((6, len(children)), np.int64)
-    edge_row, edge_slot, projection_row = per_edge[0], per_edge[1], per_edge[2]
-    projection_home, projection_set, earlier = per_edge[3], per_edge[4], per_edge[5]
-    # Each row keeps a chain of its projections, one for each set that has read it.
-    latest = np.full(rows, -1, np.int32)
-    blocks = edges = projections = homes = lane_start = 0
-    for job in range(len(jobs)):
-        node = jobs[job]
-        start, end = first_child[node], first_child[node + 1]
-        too_large = edges + end - start > job_edges[block_jobs[blocks - 1]] + _BLOCK_EDGES
-        if not job or group[job] != group[job - 1] or too_large:
-            block_jobs[blocks], block_projections[blocks] = job, projections
-            blocks += 1
-            if job and lane[node] != lane[jobs[job - 1]]:
-                lane_start = projections
-        for edge in range(start, end):
-            child = row[children[edge]]
-            found = latest[child]
-            while found >= lane_start and projection_set[found] != key[node]:
-                found = earlier[found]
-            if found < lane_start:
-                found = projections
-                projection_row[found], projection_set[found], earlier[found] = child, key[node], latest[child]
-                latest[child], projection_home[found] = found, -1
-                projections += 1
-            slot = found - block_projections[blocks - 1]
-            if slot < 0 and projection_home[found] < 0:
-                projection_home[found] = homes
-                homes += 1
-            edge_row[edges], edge_slot[edges] = child, slot if slot >= 0 else ~projection_home[found]
-            edges += 1
-        job_edges[job + 1] = edges
-    block_jobs[blocks], block_projections[blocks] = len(jobs), projections
-    return (
-        job_edges,
-        edge_row[:edges],
-        edge_slot[:edges],
-        projection_row[:projections],
-        projection_home[:projections],
-        block_jobs[: blocks + 1],
-        block_projections[: blocks + 1],
-    )

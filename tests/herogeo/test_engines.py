@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from herogeo.engines import CANDIDATE, RESET, UPDATE, Forest, fused, gate, reference, scatter
+from herogeo.engines import CANDIDATE, RESET, UPDATE, Forest, fused, gate, lanes, reference, scatter
 
 LEAVES, SETS = 7, 3
 
@@ -83,7 +83,7 @@ def test_fixed_leaves_leave_the_weight_gradients_as_they_are():
 def test_lanes_change_no_vector_and_lose_no_gradient(monkeypatch):
     forest = forest_of(random_arities(900, seed=3))
     alone = run(fused, forest, 100, torch.float32)
-    monkeypatch.setattr(fused, "_NODES_A_LANE", 10)
+    monkeypatch.setattr(lanes, "_NODES_A_LANE", 10)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 5)
     shared = run(fused, forest, 100, torch.float32)
     assert torch.equal(shared["vectors"], alone["vectors"])
