@@ -1,7 +1,6 @@
 """How the classes of a corpus differ in the shapes and labels of their trees. See docs/analyze.md."""
 
 import logging
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,37 +9,18 @@ import pandas as pd
 
 from data_pipeline.documents import Documents, some
 from data_pipeline.errors import InputError
-from data_pipeline.parsing import ParserInfo, Parsing
+from data_pipeline.parsing import Parsing
 from data_pipeline.preprocess import parse_in_parts
 from data_pipeline.readers import read_input
 from herogeo.analysis.measures import FAMILIES, SHARES, family_of, measure
+from herogeo.analysis.report import Analysis
 from herogeo.analysis.statistics import compare
 
 if TYPE_CHECKING:
     from herogeo.model import Model
 
+__all__ = ["Analysis", "analyze"]
 log = logging.getLogger(__name__)
-#: The false discovery rate up to which a difference counts as found.
-LEVEL = 0.05
-
-
-@dataclass(frozen=True, repr=False)
-class Analysis:
-    name: str
-    parser: ParserInfo | None
-    rows: pd.DataFrame  #: `id`, `label` and any `group` of the documents that took part
-    measures: pd.DataFrame  #: a row for each of those, and a column a measure
-    tests: pd.DataFrame  #: a row for each measure and comparison
-    left_out: int  #: documents without a tree or a label, or alone in their class
-    embeddings: np.ndarray | None = None  #: (rows, dim), if a model was given
-
-    @property
-    def grouped(self) -> bool:
-        return "group_q" in self.tests
-
-    def found(self) -> pd.Series:
-        """Which tests show a difference: between documents and, where there are groups, between those."""
-        return (self.tests.filter(["q", "group_q"]) <= LEVEL).all(axis=1)
 
 
 def analyze(

@@ -8,16 +8,16 @@ from data_pipeline.arrays import bounds
 from data_pipeline.simd import compiled
 from data_pipeline.tree import NodeType, Tree
 
-#: A measure is named `family: name`. The families, in the order in which they are reported.
+#: A measure is named `family: name`. Each family's title and meaning, in the order of the report.
 FAMILIES = {
-    "children": "Children of each node that has any, tags included.",
-    "whole": "The whole tree, from its root to the words.",
-    "syntax": "Each EDU with all below it, averaged over a document's EDUs. Its leaves are words.",
-    "discourse": "The relations, with the EDUs as leaves.",
-    "kind": "Each kind of node, as a share of all nodes.",
-    "relation": "Each discourse relation, as a share of all nodes.",
-    "phrase": "Each kind of phrase, as a share of all nodes.",
-    "tag": "Each part of speech, as a share of all nodes.",
+    "children": ("Children of a node", "Over the nodes that have any, tags included."),
+    "whole": ("The whole tree", "From its root to the words. Width counts the nodes at one depth."),
+    "syntax": ("Syntax trees", "Each EDU with all below it, averaged over a document. Leaves are words."),
+    "discourse": ("The discourse tree", "The relations, with the EDUs as leaves."),
+    "kind": ("Kinds of node", "As shares of all nodes."),
+    "relation": ("Discourse relations", "As shares of all nodes. N is a nucleus and S a satellite."),
+    "phrase": ("Phrases", "As shares of all nodes."),
+    "tag": ("Parts of speech", "As shares of all nodes."),
 }
 SHARES = ("kind", "relation", "phrase", "tag")
 

@@ -1,0 +1,97 @@
+"""One document's explanation: its words' effects, summed up its tree."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from data_pipeline.errors import InputError
+from data_pipeline.tree import NodeType, Tree
+from herogeo import pages
+from herogeo.explanation import views
+
+_TYPE_NAMES = np.array([kind.name.lower() for kind in NodeType], object)
+#: A longer phrase says little that its EDU does not.
+_PHRASE_WORDS = 2, 6
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Explanation:
+    """Effects are in log-odds, and positive toward the class `toward`. Only `ok` has more than a status."""
+
+    id: str
+    text: str
+    status: str
+    probabilities: dict[str, float] = field(default_factory=dict)
+    toward: str | None = None
+    tree: Tree | None = None
+    word_effects: np.ndarray = field(default_factory=lambda: np.zeros(0))
+
+    @property
+    def label(self) -> str | None:
+        return max(self.probabilities, key=self.probabilities.__getitem__, default=None)
+
+    @property
+    def log_odds(self) -> float:
+        """Of `toward` against the other class, or against the geometric mean of several."""
+        logs = {name: np.log(max(p, np.finfo(float).tiny)) for name, p in self.probabilities.items()}
+        return float(logs.pop(self.toward) - np.mean(list(logs.values()))) if self.toward else np.nan
+
+    @property
+    def rest(self) -> float:
+        """What the words leave of the log-odds: mostly the score of this tree with blank words."""
+        return self.log_odds - float(self.word_effects.sum())
+
+    @cached_property
+    def nodes(self) -> pd.DataFrame:
+        """A row a node, in post-order. `start` and `end` count characters; a word's label is the word."""
+        if (tree := self.tree) is None:
+            raise InputError(f"{self.id} has no verdict to explain: {self.status}.")
+        labels = tree.node_label.copy()
+        labels[tree.node_type == NodeType.WORD] = tree.words
+        (first, after), (start, end) = tree.word_spans().T, tree.character_spans().T
+        sums = np.append(0, np.cumsum(self.word_effects))
+        columns = {"parent": tree.parent, "type": _TYPE_NAMES[tree.node_type], "label": labels}
+        columns |= {"start": start, "end": end, "words": after - first, "effect": sums[after] - sums[first]}
+        return pd.DataFrame(columns).rename_axis("node")
+
+    def ranked(self, kind: str) -> pd.DataFrame:
+        """Every `edu`, `phrase` or `word` with its text, the largest effect in either direction first."""
+        nodes = self.nodes[self.nodes["type"] == kind]
+        texts = [self.text[start:end] for start, end in zip(nodes["start"], nodes["end"], strict=True)]
+        return nodes.assign(text=texts).sort_values("effect", key=abs, ascending=False, kind="stable")
+
+    def strongest(self, kind: str, top: int = 5) -> pd.DataFrame:
+        """The head of `ranked` without repeats: each text once, and short phrases that do not overlap."""
+        ranked = self.ranked(kind).drop_duplicates("text")
+        if kind == "phrase":
+            whole_units = self.ranked("edu")["text"]
+            ranked = ranked[ranked["words"].between(*_PHRASE_WORDS) & ~ranked["text"].isin(whole_units)]
+        chosen, taken = list[int](), np.zeros(len(self.text), bool)
+        for node, start, end in ranked[["start", "end"]].itertuples():
+            if len(chosen) < top and not taken[start:end].any():
+                chosen.append(node)
+                taken[start:end] = True
+        return ranked.loc[chosen]
+
+    def record(self) -> dict[str, Any]:
+        """As JSON values."""
+        ok = self.tree is not None
+        record: dict[str, Any] = {"id": self.id, "status": self.status, "label": self.label}
+        record |= {"probabilities": self.probabilities or None, "toward": self.toward}
+        record |= {"log_odds": self.log_odds if ok else None, "rest": self.rest if ok else None}
+        fields = ["node", "label", "start", "end", "text", "effect"]
+        for kind in views.LISTS:
+            record[f"{kind}s"] = self.ranked(kind).reset_index()[fields].to_dict("records") if ok else []
+        return record | {"notice": views.NOTICE}
+
+    def html(self) -> str:
+        return views.page([self])
+
+    def __repr__(self) -> str:
+        return views.in_terminal(self).plain
+
+    def _repr_html_(self) -> str:
+        return pages.in_notebook(self.html())
