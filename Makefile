@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DEMO := build/demo
+GPU_THREADS ?= 8
 READY := .venv/.installed
 
-.PHONY: install demo test lint
+.PHONY: install demo test gpu lint
 
 install: $(READY)
 
@@ -21,6 +22,15 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest -q
+
+# The tests would fall back on Triton's interpreter without a card, so ask for one first.
+gpu: $(READY)
+	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("PyTorch sees no CUDA card")'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[gpu]"
+	$(BIN)/python -c 'import torch, triton; print(torch.cuda.get_device_name(), torch.__version__, triton.__version__)'
+	$(BIN)/pytest -q tests/herogeo/test_gpu.py
+	$(BIN)/python benchmarks/engines.py --device cuda --threads $(GPU_THREADS) --batch 16
+	$(BIN)/python benchmarks/engines.py --device cuda --threads $(GPU_THREADS) --batch 256 --documents 1792
 
 lint: $(READY)
 	$(BIN)/ruff check .

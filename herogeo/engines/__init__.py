@@ -11,17 +11,23 @@ and returns `NodeVectors`, with gradients for `leaves` and `weights`.
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from data_pipeline.errors import InputError
+from data_pipeline.errors import InputError, need
 from herogeo.recipes import Aggregator, EngineName
 
 UPDATE, CANDIDATE, RESET = range(3)
 HEADS = 10
+#: The Triton kernels hold a tile's states in registers, which bounds their width.
+GPU_WIDEST = 512
+#: The card on which `make gpu` has passed. Until one is named here, `auto` means scatter on CUDA.
+GPU_PASSED_ON: str | None = None
 
 
 class Forest(NamedTuple):
@@ -38,6 +44,9 @@ class NodeVectors(NamedTuple):
     row: Tensor
 
     def of(self, nodes: np.ndarray | slice = slice(None)) -> Tensor:
+        if isinstance(nodes, np.ndarray) and nodes.dtype != bool:
+            # Indexing by a host array would wait for the card to finish all that it has been given.
+            return self.table.index_select(0, self.row[send([nodes], self.row.device)[0]])
         return self.table.index_select(0, self.row[nodes])
 
 
@@ -75,22 +84,38 @@ def send(
     arrays: Sequence[np.ndarray], device: torch.device, dtype: torch.dtype = torch.int64
 ) -> list[Tensor]:
     """Index arrays to a device in one copy, for which the host does not wait on CUDA."""
-    sizes, cuda = [array.size for array in arrays], device.type == "cuda"
-    packed = torch.empty(sum(sizes), dtype=dtype, device="cpu", pin_memory=cuda)
-    np.concatenate(arrays, axis=None, out=packed.numpy())
-    parts = packed.to(device, non_blocking=cuda).split(sizes)
-    return [part.view(array.shape) for part, array in zip(parts, arrays, strict=True)]
+    # Each starts on a multiple of 16 bytes, or Triton would compile a kernel for every mix of alignments.
+    *starts, size = accumulate((array.size + -array.size % 4 for array in arrays), initial=0)
+    cuda = device.type == "cuda"
+    packed = torch.empty(size, dtype=dtype, device="cpu", pin_memory=cuda)
+    for start, array in zip(starts, arrays, strict=True):
+        packed.numpy()[start : start + array.size] = array.ravel()
+    there = packed.to(device, non_blocking=cuda)
+    return [
+        there.narrow(0, start, array.size).view(array.shape)
+        for start, array in zip(starts, arrays, strict=True)
+    ]
 
 
 def choose_engine(name: EngineName, leaves: Tensor, aggregator: Aggregator = "bigru") -> Engine:
-    fusable = leaves.device.type == "cpu" and leaves.dtype == torch.float32
-    if name == "fused" and aggregator != "bigru":
-        raise InputError(f"the fused engine runs the Bi-GRU, not {aggregator}; use scatter")
-    if name == "fused" and not fusable:
-        raise InputError(
-            f"the fused engine runs float32 on a CPU, not {leaves.dtype} on {leaves.device}; use scatter"
-        )
+    cuda, obstacle = leaves.device.type == "cuda", _fused_obstacle(leaves, aggregator)
+    if name == "fused" and obstacle:
+        raise InputError(f"the fused engine runs {obstacle}; use scatter")
     if name == "auto":
-        name = "fused" if fusable and aggregator == "bigru" else "scatter"
+        trusted = not cuda or (GPU_PASSED_ON and find_spec("triton"))
+        name = "fused" if trusted and not obstacle else "scatter"
+    if name == "fused" and cuda:
+        need("triton", "gpu")
+        return import_module("herogeo.engines.gpu").encode
     encode = import_module(f"herogeo.engines.{name}").encode
     return encode if aggregator == "bigru" else partial(encode, aggregator=aggregator)
+
+
+def _fused_obstacle(leaves: Tensor, aggregator: Aggregator) -> str | None:
+    if aggregator != "bigru":
+        return f"the Bi-GRU, not {aggregator}"
+    if leaves.dtype != torch.float32 or leaves.device.type not in ("cpu", "cuda"):
+        return f"float32 on a CPU or on CUDA, not {leaves.dtype} on {leaves.device}"
+    if leaves.device.type == "cuda" and leaves.shape[1] > GPU_WIDEST:
+        return f"widths up to {GPU_WIDEST} on CUDA, not {leaves.shape[1]}"
+    return None
