@@ -5,6 +5,8 @@ import io
 import zipfile
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -38,10 +40,10 @@ def load_vectors(source: str, dim: int) -> tuple[Lexicon, np.ndarray]:
 
 def _opened(path: Path, dim: int) -> Any:
     """Of the files in a zip archive, the only one, or else the one named for this width as GloVe's are."""
-    if path.suffix != ".zip":
-        return gzip.open(path) if path.suffix == ".gz" else path.open("rb")
+    if (suffix := path.suffix.lower()) != ".zip":
+        return gzip.open(path) if suffix == ".gz" else path.open("rb")
     with zipfile.ZipFile(path) as archive:
-        names = archive.namelist()
+        names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
         fitting = [name for name in names if len(names) == 1 or f".{dim}d." in name]
         if not fitting:
             raise InputError(f"{path} has no vectors of width {dim}. It holds {some(names, 10)}.")
@@ -65,22 +67,40 @@ def _download_glove(dim: int) -> str:
 def _read(lines: Iterable[str], source: str, dim: int) -> tuple[Lexicon, np.ndarray]:
     """GloVe's or word2vec's text format. A word may hold spaces; of a repeated word, the first is kept."""
     vectors: dict[str, np.ndarray] = {}
+    stated = None
     for number, line in enumerate(lines, 1):
         fields = list(filter(None, line.rstrip("\n").replace("\t", " ").split(" ")))
-        if not fields or (number == 1 and len(fields) == 2 and "".join(fields).isdigit()):
+        if number == 1 and len(fields) == 2 and "".join(fields).isdecimal():
+            stated = int(fields[1])
             continue
-        if not vectors and len(fields) != dim + 1:
+        # Some files have a vector for the space or the line break, which no text has as a word.
+        if not fields or (len(fields) == dim and line[0] in " \t"):
+            continue
+        if not vectors and (width := stated or _width(fields)) not in (0, dim):
             raise InputError(
-                f"{source} has vectors of width {len(fields) - 1}, but the model's is {dim}. "
-                f"Pass --dim {len(fields) - 1}, or another text file of vectors."
+                f"{source} has vectors of width {width}, but the model's is {dim}. "
+                f"Pass --dim {width}, or another text file of vectors."
             )
-        try:
-            vector = np.array(fields[1:][-dim:], np.float32)
-        except ValueError:
-            vector = np.zeros(0, np.float32)
-        if len(vector) != dim or not np.isfinite(vector).all():
-            raise InputError(f"{source}, line {number}: expected a word and {dim} numbers.")
+        vector = _numbers(fields[1:][-dim:])
+        if len(vector) != dim:
+            raise InputError(
+                f"{source}, line {number}: expected a word and {dim} numbers, as text in UTF-8. "
+                "Binary files of word2vec or fastText must first be saved as text."
+            )
         vectors.setdefault(" ".join(fields[:-dim]), vector)
     if not vectors:
         raise InputError(f"{source} holds no vectors.")
     return Lexicon(list(vectors), pieces=False), np.stack(list(vectors.values()))
+
+
+def _width(fields: list[str]) -> int:
+    """How many numbers end a line. Its first field is a word, even if it reads as a number."""
+    return sum(1 for _ in takewhile(lambda field: len(_numbers([field])), reversed(fields[1:])))
+
+
+def _numbers(fields: list[str]) -> np.ndarray:
+    """None at all, unless each field is a finite number."""
+    with suppress(ValueError):
+        if np.isfinite(numbers := np.array(fields, np.float32)).all():
+            return numbers
+    return np.zeros(0, np.float32)

@@ -9,9 +9,12 @@ import numpy as np
 from data_pipeline.arrays import strings
 from data_pipeline.draft import Draft, Gap, Source, Tokens
 from data_pipeline.errors import InputError
+from data_pipeline.formats.checks import check_labels
 from data_pipeline.formats.escapes import UNSAFE, escape, unescape
-from data_pipeline.tree import EDU_LABEL, NodeType, Spans, Tree
+from data_pipeline.tree import EDU_LABEL, NodeType, Spans, Tree, levels_and_positions
 
+#: Each EDU gets a share of every phrase above it, so a treebank sentence costs its depth times its length.
+DEEPEST_SENTENCE = 500
 # A tag with its word, or an opening bracket with its label, or a closing bracket, or stray text.
 _TOKEN = re.compile(r"\(\s*([^\s()]+)\s+([^\s()]+)\s*\)|(\()\s*([^\s()]*)|(\))|([^\s()]+)", re.ASCII)
 _UNSAFE = re.compile(rf"{UNSAFE}|[()\\]")
@@ -52,11 +55,12 @@ def read_bracket_file(text: str) -> list[Source]:
     if not re.search(rf"\(\s*{EDU_LABEL}\s*\(", text):
         return [read_treebank(text) or ""]
     trees = enumerate(read_brackets(text), 1)
-    return [_as_draft(tree.check(f"tree {number}")) if tree else "" for number, tree in trees]
+    return [_as_draft(tree, f"tree {number}") if tree else "" for number, tree in trees]
 
 
-def _as_draft(tree: Tree) -> Draft:
+def _as_draft(tree: Tree, name: str) -> Draft:
     """Brackets hold no sentences and no dependencies, so the parser adds those."""
+    check_labels(tree.check(name).node_label, name)
     phrases, units, relations = map(tree.spans, (NodeType.PHRASE, NodeType.EDU, NodeType.RELATION))
     tokens = _spaced(list(tree.words))
     return Draft(tokens, unit_starts=units.start, tags=tree.tags(), phrases=phrases, relations=relations)
@@ -65,7 +69,14 @@ def _as_draft(tree: Tree) -> Draft:
 def read_treebank(text: str) -> Draft | None:
     """Sentences without their traces, function tags, indices and top nodes."""
     text, drafts = _PENN_CLUTTER.sub("", text).replace("\xa0", " "), []
-    for tree in filter(None, read_brackets(text, _NOT_WORDS)):
+    for number, tree in enumerate(read_brackets(text, _NOT_WORDS), 1):
+        if tree is None:
+            continue
+        check_labels(tree.node_label, f"tree {number}")
+        if levels_and_positions(tree.parent)[0][-1] > DEEPEST_SENTENCE:
+            raise InputError(
+                f"tree {number} is over {DEEPEST_SENTENCE} deep. Give each sentence its own tree."
+            )
         words = [
             str(_PENN_WORDS.get(word, word)).replace("\\/", "/").replace("\\*", "*") for word in tree.words
         ]

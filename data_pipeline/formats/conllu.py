@@ -10,6 +10,7 @@ from data_pipeline.arrays import bounds, strings
 from data_pipeline.draft import Draft, Gap, Source, Tokens
 from data_pipeline.errors import InputError
 from data_pipeline.formats.brackets import brackets_at_words, read_brackets, tagged
+from data_pipeline.formats.checks import check_heads, check_labels
 from data_pipeline.formats.escapes import escape, safe_label, unescape
 from data_pipeline.tree import EDU_LABEL, Tree
 
@@ -41,12 +42,12 @@ def read_conllu(text: str) -> list[tuple[str | None, Source]]:
     """Each `# newdoc` with its id. A column counts only if every word of the document has it."""
     documents: list[tuple[str | None, list[conllu.TokenList]]] = []
     try:
-        for sentence in conllu.parse(text):
+        for sentence in conllu.parse(text, conllu.parser.DEFAULT_FIELDS):
             if not documents or {"newdoc", "newdoc id"} & set(sentence.metadata):
                 documents.append((sentence.metadata.get("newdoc id"), []))
             if any(isinstance(token["id"], int) for token in sentence):
                 documents[-1][1].append(sentence)
-    except conllu.exceptions.ParseException as error:
+    except (conllu.exceptions.ParseException, ValueError) as error:
         raise InputError(f"not CoNLL-U: {error}") from error
     return [(name, _document(sentences) if sentences else "") for name, sentences in documents]
 
@@ -56,12 +57,7 @@ def _document(sentences: list[conllu.TokenList]) -> Draft | Tree:
     gaps, heads, lengths = list[int](), list[int](), list[int]()
     for number, sentence in enumerate(sentences, 1):
         own = [token for token in sentence if isinstance(token["id"], int)]
-        for place, token in enumerate(own, 1):
-            if len(token) != 10 or token["id"] != place or not 0 <= (token["head"] or 0) <= len(own):
-                name = sentence.metadata.get("sent_id", number)
-                raise InputError(
-                    f"sentence {name}, word {place}: expected ten columns, ids from 1 and a head among them."
-                )
+        _check_words(own, f"sentence {sentence.metadata.get('sent_id', number)}")
         starts_paragraph = any(key.startswith("newpar") for key in sentence.metadata)
         gaps[-1:] = [Gap.BLANK_LINE if starts_paragraph or not gaps else gaps[-1], *_gaps_after(sentence)]
         heads += [token["head"] + len(words) - 1 if token["head"] else -1 for token in own]
@@ -91,6 +87,15 @@ def _document(sentences: list[conllu.TokenList]) -> Draft | Tree:
     return _whole_tree(draft, brackets) if all(brackets) else draft
 
 
+def _check_words(words: list[conllu.Token], name: str) -> None:
+    for place, word in enumerate(words, 1):
+        if len(word) != 10 or word["id"] != place or not 0 <= (word["head"] or 0) <= len(words):
+            raise InputError(f"{name}, word {place}: expected ten columns, ids from 1 and a head among them.")
+        if not word["form"]:
+            raise InputError(f"{name}, word {place}: its FORM is empty.")
+    check_heads(np.array([(word["head"] or 0) - 1 for word in words]), name)
+
+
 def _whole_tree(draft: Draft, brackets: list[str]) -> Tree:
     if draft.tags is None or draft.sentence_starts is None:
         raise InputError("a word has a Tree= note but no XPOS.")
@@ -112,6 +117,7 @@ def _whole_tree(draft: Draft, brackets: list[str]) -> Tree:
     )
     if draft.heads is not None and draft.dependencies is not None:
         tree = replace(tree, heads=draft.heads.astype(np.int32), dependencies=draft.dependencies)
+    check_labels(tree.node_label, "the Tree= notes")
     return tree.check("the Tree= notes")
 
 

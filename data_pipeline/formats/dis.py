@@ -8,7 +8,7 @@ from data_pipeline.formats.rst import Part, Unit, binarised, drafted, outline
 from data_pipeline.tree import Tree
 
 _TOKEN = re.compile(
-    r"\(\s*(Root|Nucleus|Satellite)\b|\(rel2par\s+([^()]+)\)|\(text\s+_!(.*?)_!\s*\)|\((?:span|leaf|prom)[\s\d]*\)|(\))|(\()",
+    r"\(\s*(Root|Nucleus|Satellite)\b|\(rel2par\s++([^()]+)\)|\(text\s+_!(.*?)_!\s*\)|\((?:span|leaf|prom)[\s\d]*\)|(\))|(\()",
     re.DOTALL,
 )
 _MARK = re.compile("<[sP]>")

@@ -2,11 +2,14 @@
 
 import re
 
-_ESCAPED = re.compile(r"-(?:LRB|RRB|U\+([0-9A-F]{4,5}|10[0-9A-F]{4}))-")
+# Half a surrogate pair is no character, and so is not an escape.
+_ESCAPED = re.compile(r"-(?:LRB|RRB|U\+(?!0?D[89A-F]..-)([0-9A-F]{4,5}|10[0-9A-F]{4}))-")
 _BRACKETS = {"(": "-LRB-", ")": "-RRB-", "-LRB-": "(", "-RRB-": ")"}
+_UNPRINTABLE = r"\s\x00-\x1f\x7f-\x9f\ufffe\uffff"
 #: No format takes spaces or control characters in a word. A hyphen must not seem to start an escape.
-UNSAFE = r"[\s\x00-\x1f\x7f-\x9f\ufffe\uffff]|-(?=LRB|RRB|U\+)"
+UNSAFE = rf"[{_UNPRINTABLE}]|-(?=LRB|RRB|U\+)"
 _UNSAFE = re.compile(UNSAFE)
+UNSAFE_IN_LABEL = re.compile(rf"[{_UNPRINTABLE}()\ud800-\udfff]")
 
 
 def code(character: str) -> str:
@@ -23,4 +26,5 @@ def unescape(word: str) -> str:
 
 def safe_label(label: str) -> str:
     """A tag or relation from someone else's file, in a form that every format can hold."""
-    return re.sub(r"[\s|=*\\]+", "_", label.strip()).replace("(", "-LRB-").replace(")", "-RRB-") or "_"
+    label = re.sub(rf"[{_UNPRINTABLE}|=*\\]+", "_", label.strip())
+    return label.replace("(", "-LRB-").replace(")", "-RRB-") or "_"

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from data_pipeline.errors import InputError
+from data_pipeline.formats.checks import check_heads, check_labels
 from data_pipeline.tree import Tree
 
 #: Each of a tree's arrays, and the type of its values.
@@ -29,8 +30,19 @@ def write_record(tree: Tree | None) -> dict[str, list]:
 def read_record(record: Mapping[Any, Any], name: str) -> Tree | None:
     try:
         tree = Tree(**{field: np.array(list(record[field]), kind) for field, kind in FIELDS.items()})
+        if any(getattr(tree, field).ndim != 1 for field in FIELDS if field != "offsets"):
+            raise TypeError("only the offsets may be lists of lists")
         if not all(isinstance(word, str) for word in (*tree.words, *tree.node_label, *tree.dependencies)):
             raise TypeError("words and labels must be strings")
+        if not all(word.encode() for word in tree.words):  # half a surrogate pair does not encode
+            raise ValueError("a word is empty")
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name}: the tree's columns are damaged ({error}).") from error
-    return tree.check(name) if len(tree) else None
+    if not len(tree):
+        return None
+    tree.check(name)
+    check_labels([*tree.node_label, *tree.dependencies], name)
+    check_heads(tree.heads, name)
+    if (np.diff(tree.offsets.ravel().astype(np.int64), prepend=0) < 0).any():
+        raise InputError(f"{name}: the offsets must rise from word to word.")
+    return tree

@@ -60,6 +60,8 @@ def read_rs3(text: str, at_spaces: bool = False) -> Draft:
         raise InputError(f"not well-formed XML ({error}).") from error
     multinuclear = {rel.get("name") for rel in root.iter("rel") if rel.get("type") == "multinuc"}
     segments = {segment: place for place, segment in enumerate(root.iter("segment"))}
+    if any(segment.find(".//segment") is not None for segment in segments):
+        raise InputError("a <segment> stands inside another. Close each one, and link them by `parent`.")
     elements = [*segments, *root.iter("group")]
     children: dict[str | None, list[Element]] = defaultdict(list)
     for element in elements:

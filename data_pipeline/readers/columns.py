@@ -5,6 +5,7 @@ import logging
 import re
 from collections import Counter
 from dataclasses import asdict, dataclass
+from functools import partial
 
 import pandas as pd
 import pyarrow as pa
@@ -130,7 +131,7 @@ def _storable(column: pd.Series) -> pd.Series:
             return pd.Series(array, dtype=pd.ArrowDtype(array.type))
     except (pa.ArrowException, OverflowError, UnicodeError):
         pass
-    return column.map(json.dumps, na_action="ignore").astype("string")
+    return column.map(partial(json.dumps, default=str), na_action="ignore").astype("string")
 
 
 _CLEANERS = {"id": _ids, "label": _one_spelling, "group": _one_spelling, "split": _splits}

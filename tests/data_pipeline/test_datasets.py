@@ -1,4 +1,5 @@
 import gzip
+import json
 import shutil
 import tarfile
 import threading
@@ -10,6 +11,7 @@ import pytest
 from data_pipeline.datasets import published, read_dataset
 from data_pipeline.errors import InputError
 from data_pipeline.formats.brackets import write_brackets
+from data_pipeline.readers import Columns, read_input
 
 
 def test_the_sample_is_marked_and_varied():
@@ -69,6 +71,42 @@ def test_liar_keeps_its_quotes_and_drops_the_counts_that_leak(real_data):
 def test_a_publisher_is_one_group_under_all_its_hosts(real_data):
     sizes = read_dataset("fakenewsnet").rows["group"].value_counts()
     assert list(sizes[["politico", "cnn", "addictinginfo", ""]]) == [75, 46, 21, 39]
+
+
+def test_the_first_lines_of_mmcovid(real_data):
+    rows = read_dataset("mmcovid").rows
+    assert (rows["id"][0], rows["label"][0]) == ("webMD-2102578004", "real")
+    assert rows["text"][0].startswith(
+        "Coronavirus Is a Breeding Ground for Conspiracy Theories\n\nThis article"
+    )
+
+
+def test_mmcovid_by_name_or_as_a_file_with_all_its_gaps(tmp_path, monkeypatch):
+    nan = {"$numberDouble": "NaN"}
+    records = [
+        {"lang": "en", "claim": "Claim.", "ref_source": {"title": "Title", "text": "Body.", "html": "<p>"}},
+        {"lang": "es", "ref_source": {"text": "Hola."}},
+        {"lang": "en", "ref_source": {"text": "A tweet."}, "ref_source_url": "NONE"},
+        {"ref_source": {"text": "Untitled.", "title": nan, "lang": "en"}},
+        {"lang": "en", "claim": "Only a claim.", "ref_source": nan},
+        {"ref_source": {"text": "No language."}},
+    ]
+    monkeypatch.setenv("HEROGEO_DATA", str(tmp_path))
+    with pytest.raises(InputError, match=r"Download news_collection\.json from https://drive"):
+        read_dataset("mmcovid")
+    (file := tmp_path / "news/mmcovid/news_collection.json").parent.mkdir(parents=True)
+    lines = (json.dumps({"news_id": number, "label": "fake"} | own) for number, own in enumerate(records))
+    file.write_text("\n".join(lines))
+    rows = read_dataset("mmcovid").rows
+    assert rows["text"].tolist() == ["Title\n\nBody.", "A tweet.", "Untitled.", "Only a claim."]
+    assert rows["id"].tolist() == ["0", "2", "3", "4"] and set(rows["url"]) == {""}
+    assert read_input(file).rows.equals(rows)
+    assert read_input(file, Columns(text="claim")).rows["text"].tolist() == [
+        "Claim.",
+        "",
+        "",
+        "Only a claim.",
+    ]
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from data_pipeline.errors import InputError
 from data_pipeline.formats import read_trees, write_tree
 from data_pipeline.formats.brackets import write_brackets
 from data_pipeline.formats.dis import read_dis
+from data_pipeline.formats.records import read_record, write_record
 from data_pipeline.formats.rs3 import read_rs3
 from data_pipeline.parsing import Parsing
 from data_pipeline.preprocess import parse_in_parts
@@ -94,6 +95,12 @@ def test_a_tree_thousands_deep_needs_no_recursion(form):
     assert discourse(reread(write_tree(tree, form), form)) == discourse(tree)
 
 
+@pytest.mark.parametrize("phrases", ["(NP (NN a) " * 2000 + ")" * 1999, "(NP" + " (NN a)" * 2000], ids=len)
+def test_a_unit_of_any_depth_or_width_is_kept(phrases):
+    text = f"(EDU {phrases}))".replace(" )", ")")
+    assert write_brackets(reread(text, "brackets")) == text
+
+
 def test_a_treebank_file_as_it_really_comes():
     text = """*x* a copyright banner *x*
     ( (S (NP-SBJ-1 (NNS Prices)) (VP (VBD began) (S (NP-SBJ (-NONE- *-1)) (VP (TO to) (VP (VB rise)
@@ -158,6 +165,58 @@ def test_a_damaged_file_gives_a_sound_tree_or_a_clear_error(form, data):
         assert str(error)
     else:
         assert all(tree is None or tree.check("the tree") is tree for tree in trees)
+
+
+def conllu_of(*rows):
+    return "".join(f"{number}\t{form}\t_\t_\tNN\t_\t{head}\tdep\t_\t_\n" for number, form, head in rows)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "text", "message"),
+    [
+        (".conllu", conllu_of((1, "", 0)), "word 1: its FORM is empty"),
+        (".conllu", conllu_of((1, "a", 0), (2, "b", 3), (3, "c", 2)), "above word 2 form a cycle"),
+        (".conllu", conllu_of((1, "a", "9" * 5000)), "not CoNLL-U|a head among them"),
+        (".conllu", "# global.columns = FORM ID\nword\t1\n", "expected ten columns"),
+        (".conllu", conllu_of((1, "a", 0))[:-2] + "Tree=(EDU(N\0P*))\n", "control character"),
+        (".brackets", "(EDU (N\x1bP (NN a)))", "tree 1: the label .* control character"),
+        (".mrg", "(S (NN a))" + "(S (NN a) " * 501 + ")" * 501, "tree 2 is over 500 deep"),
+        (".dis", "( Root (rel2par" + " " * 200_000, "line 1"),
+        (".rs3", '<rst><segment id="1">a<segment id="2">b</segment></segment></rst>', "inside another"),
+    ],
+    ids=lambda value: ascii(value[:20]),
+)
+def test_an_unsound_file_is_refused(suffix, text, message):
+    with pytest.raises(InputError, match=message):
+        read_trees(text, suffix)
+
+
+def test_what_cannot_be_stored_or_written_is_not_read_into_a_tree():
+    assert reread("(S (NN -U+D800-) (NN -U+0D800-) (NN -U+D7FF-))", "mrg").words.tolist() == [
+        *("-U+D800-", "-U+0D800-", "\ud7ff")
+    ]
+    dis = "( Root ( Nucleus (rel2par span) (text _!a_!) ) ( Satellite (rel2par x\0y) (text _!b_!) ) )"
+    assert reread(write_tree(reread(dis, "dis"), "rs3"), "rs3").node_label[-1] == "NS-x_y"
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_a_damaged_record_gives_a_sound_tree_or_a_clear_error(data):
+    record = write_record(parse(["It fell. Oh"])[0])
+    field = data.draw(st.sampled_from(list(record)))
+    odd = st.sampled_from([None, -2, -1, 0, 1, 3, 2**40, float("nan"), "", "a b", "(", "\ud800", [], [0], {}])
+    if data.draw(st.booleans()):
+        record[field][data.draw(st.integers(0, len(record[field]) - 1))] = data.draw(odd)
+    else:
+        record[field] = data.draw(odd | st.just([[value] for value in record[field]]))
+    try:
+        tree = read_record(record, "row 1")
+    except InputError as error:
+        assert str(error).startswith("row 1: ")
+    else:
+        assert (
+            tree is None or reread(write_tree(tree, "brackets"), "brackets").words.tolist() == record["words"]
+        )
 
 
 def test_gums_two_rst_formats_give_the_same_units_and_every_file_parses(real_data):

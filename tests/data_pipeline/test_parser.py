@@ -61,6 +61,25 @@ def test_every_character_but_spaces_ends_up_in_one_leaf(text):
         assert tree is None
 
 
+ODD_TEXTS = {
+    "one word": "Hello",
+    "punctuation": "?!… --- ***",
+    "odd spaces": "a\xa0b\u2003c\u3000d\u1680e\u2029f\x0cg",
+    "controls": "\0a\x07 \x1b[31mred\x1b[0m\x7f\x9b",
+    "zero width": "\u200b\u200d\ufeff\u2060\xad",
+    "marks alone": "\u0301\u0301 \u202e\ufe0f",
+    "other scripts": "政府隐瞒了真相。 الحكومة تخفي الحقيقة. सरकार सच छिपा रही है। Ελλάδα",
+    "html": '<div class="a"><p>It&#39;s&nbsp;late.<br/></p><script>x = 1 < 2;</script>',
+    "half an emoji": "cut \ud83d",
+    "the longest word": "x" * 2_000_000,
+}
+
+
+@pytest.mark.parametrize("kind", ODD_TEXTS)
+def test_any_text_parses(kind):
+    assert_whole(parse([ODD_TEXTS[kind]])[0], ODD_TEXTS[kind])
+
+
 def test_a_plain_sentence():
     (tree,) = parse(["The council closed the bridge because it was unsafe."])
     assert " ".join(tree.tags()) == "DT NN VBD DT NN IN PRP VBD JJ ."
