@@ -136,6 +136,12 @@ class Tree:
         starts = self.sentence_starts.tolist()
         return zip(starts, [*starts[1:], len(self.words)], strict=True)
 
+    def _repr_svg_(self) -> str:
+        """What a notebook shows."""
+        from data_pipeline.drawing import svg
+
+        return svg(self)
+
 
 @compiled
 def _is_post_order(parent: np.ndarray) -> bool:

@@ -5,24 +5,56 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from data_pipeline.errors import InputError
-    from herogeo.aggregation import BiGRUAggregation
+    from herogeo.aggregation import AttentionAggregation, BiGRUAggregation
     from herogeo.encoder import HeroEncoder
-    from herogeo.graphs import TreeDataset
+    from herogeo.estimators import HeroClassifier, HeroEmbedder
+    from herogeo.graphs.attaching import attach_embeddings
+    from herogeo.graphs.converting import to_graphs
+    from herogeo.graphs.dataset import TreeDataset
+    from herogeo.graphs.pretrained import PretrainedEncoder
+    from herogeo.interop import from_networkx, to_dgl, to_networkx
     from herogeo.model import Model, load
     from herogeo.recipes import recipe
     from herogeo.training import train
 
-__all__ = ["BiGRUAggregation", "HeroEncoder", "InputError", "Model", "TreeDataset", "load", "recipe", "train"]
+__all__ = [
+    "AttentionAggregation",
+    "BiGRUAggregation",
+    "HeroClassifier",
+    "HeroEmbedder",
+    "HeroEncoder",
+    "InputError",
+    "Model",
+    "PretrainedEncoder",
+    "TreeDataset",
+    "attach_embeddings",
+    "from_networkx",
+    "load",
+    "recipe",
+    "to_dgl",
+    "to_graphs",
+    "to_networkx",
+    "train",
+]
 
 # PyTorch and PyG take seconds to import, so each name is imported when first used.
 _HOMES = {
+    "AttentionAggregation": "herogeo.aggregation",
     "BiGRUAggregation": "herogeo.aggregation",
+    "HeroClassifier": "herogeo.estimators",
+    "HeroEmbedder": "herogeo.estimators",
     "HeroEncoder": "herogeo.encoder",
     "InputError": "data_pipeline.errors",
     "Model": "herogeo.model",
-    "TreeDataset": "herogeo.graphs",
+    "PretrainedEncoder": "herogeo.graphs.pretrained",
+    "TreeDataset": "herogeo.graphs.dataset",
+    "attach_embeddings": "herogeo.graphs.attaching",
+    "from_networkx": "herogeo.interop",
     "load": "herogeo.model",
     "recipe": "herogeo.recipes",
+    "to_dgl": "herogeo.interop",
+    "to_graphs": "herogeo.graphs.converting",
+    "to_networkx": "herogeo.interop",
     "train": "herogeo.training",
 }
 

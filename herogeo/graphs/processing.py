@@ -1,0 +1,69 @@
+"""From any input to a store of its trees, which is made once and made anew when the input changes."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pooch
+
+from data_pipeline.corpus import corpus_digest, is_corpus, read_corpus, read_manifest
+from data_pipeline.digests import digest
+from data_pipeline.files import location
+from data_pipeline.parsing import Parsing
+from data_pipeline.preprocess import preprocess
+from data_pipeline.readers import Columns, read_input
+from herogeo.batches import _Numbering as Numbering
+from herogeo.graphs.store import Entry, Store, stored
+from herogeo.model import as_documents
+
+#: `key` is a word's number at a word, and a label's number elsewhere, both in order of appearance.
+NODE = np.dtype([("parent", "<i4"), ("key", "<i4"), ("type", "i1")])
+_FORMAT = 1
+
+
+def tree_store(
+    root: str | Path | Iterable[str],
+    columns: Columns | None,
+    parsing: Parsing | None,
+    cache: str | Path | None,
+    force: bool,
+) -> Store:
+    """Nothing is written beside the input, which may be read-only."""
+    folder = Path(cache or pooch.os_cache("herogeo") / "graphs").expanduser().absolute()
+    if isinstance(root, str | os.PathLike):
+        path = location(str(root))
+        name = str(path.absolute() if path.exists() else root)
+        if is_corpus(path) and not (columns or parsing):
+            file, stamp = folder / digest(name) / "trees.arrow", digest(_FORMAT, corpus_digest(path))
+            return stored(file, stamp, lambda shared: _entries(name, shared), force)
+        documents = read_input(str(root), columns)
+        content = documents.digest()
+    else:
+        documents = as_documents(root)
+        name = content = documents.digest()
+    home = folder / digest(name, repr(columns), repr(parsing))
+
+    def parsed(shared: dict[str, Any]) -> Iterator[Entry]:
+        preprocess(documents, home / "corpus", parsing)
+        return _entries(str(home / "corpus"), shared)
+
+    stamp = digest(_FORMAT, content, (parsing or Parsing()).info())
+    return stored(home / "trees.arrow", stamp, parsed, force)
+
+
+def _entries(corpus: str, shared: dict[str, Any]) -> Iterator[Entry]:
+    manifest = read_manifest(corpus)
+    shared |= {name: manifest[name] for name in ("classes", "splits", "parser")}
+    shared |= {"corpus": corpus, "digest": corpus_digest(corpus)}
+    documents, words, labels = read_corpus(corpus, texts=False), Numbering(), Numbering()
+    table = documents.rows.reindex(columns=["id", "label", "split"], fill_value="")
+    for (row, *names), tree in zip(table.itertuples(), documents.trees or [], strict=True):
+        if tree:
+            nodes, is_word = np.empty(len(tree), NODE), tree.node_type == 0
+            nodes["parent"], nodes["type"] = tree.parent, tree.node_type
+            nodes["key"][is_word] = words.of(tree.words)
+            nodes["key"][~is_word] = labels.of(tree.node_label[~is_word])
+            yield Entry._make([row, *names, nodes.tobytes()])
+    shared |= {"words": list(words), "labels": list(labels)}
