@@ -64,7 +64,11 @@ class _SymmetricProduct(torch.autograd.Function):
 
 
 def _product(graph: Tensor, vectors: Tensor) -> Tensor:
-    return graph @ vectors.contiguous()
+    """`graph @ vectors`, by a kernel that is quicker on a CPU."""
+    columns, starts, weights = graph.col_indices(), graph.crow_indices()[:-1], graph.values()
+    return nn.functional.embedding_bag(
+        columns, vectors.contiguous(), starts, mode="sum", per_sample_weights=weights
+    )
 
 
 class _Symmetric:

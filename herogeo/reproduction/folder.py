@@ -1,0 +1,99 @@
+"""The folder of a reproduction, which several processes may share.
+
+corpora/NAME      the data sets, parsed
+results/RUN.json  one finished run
+running/          locks, and the checkpoints of unfinished runs
+"""
+
+import json
+import logging
+import time
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from data_pipeline.corpus import corpus_digest, is_corpus, read_corpus
+from data_pipeline.digests import digest, path_digest
+from data_pipeline.files import opening, write_text
+from herogeo.recipes import Recipe
+from herogeo.reproduction.papers import TABLES
+from herogeo.reproduction.plan import Run
+
+log = logging.getLogger(__name__)
+Result = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    device: str = "cpu"
+
+    def results(self) -> list[Result]:
+        results = []
+        for file in sorted(self.path.glob("results/*.json")):
+            with opening(f"the result {file}", "Delete it."):
+                results.append(json.loads(file.read_text("utf-8")))
+        return results
+
+    def complete(self, runs: list[Run]) -> None:
+        """Do the runs that are not done. Those that another process is at are left till last, and awaited."""
+        busy = [run for run in runs if not self._attempt(run, wait=False)]
+        for run in busy:
+            log.info("waiting for the process that runs %s on %s", run.row, run.data)
+            self._attempt(run, wait=True)
+
+    def _attempt(self, run: Run, wait: bool) -> bool:
+        corpus, vectors = self._corpus(run.data), Path(run.recipe.vectors)
+        about = {"data": run.data, "row": run.row, "corpus": corpus_digest(corpus)}
+        about["settings"] = _changes(replace(run.recipe, vectors=vectors.name))
+        key = digest(about, path_digest(vectors) if vectors.is_file() else None)
+        name = f"{run.data}.{run.row}.{key[:12]}"
+        file, checkpoint = self.path / f"results/{name}.json", self.path / f"running/{name}.safetensors"
+        try:
+            lock = self._lock(name).acquire(blocking=wait)
+        except Timeout:
+            return False
+        with lock:
+            if not file.is_file():
+                log.info("running %s on %s, seed %d", run.row, run.data, run.recipe.seed)
+                write_text([json.dumps(about | self._measure(run, corpus, checkpoint), indent=1)], file)
+            checkpoint.unlink(missing_ok=True)
+        return True
+
+    def _measure(self, run: Run, corpus: Path, checkpoint: Path) -> Result:
+        from herogeo.reproduction import experiments
+
+        resumed, started, documents = checkpoint.is_file(), time.process_time(), read_corpus(corpus)
+        if run.row == "style":
+            found = experiments.style(documents)
+        elif run.row in TABLES["dependencies"].rows:
+            found = experiments.in_folds(documents, run.recipe)
+        else:
+            found = experiments.held_out(documents, run.recipe, checkpoint, self.device)
+        # Of a resumed run, only the last stretch is timed.
+        return found | {
+            "device": self.device,
+            "cpu_seconds": time.process_time() - started,
+            "resumed": resumed,
+        }
+
+    def _corpus(self, name: str) -> Path:
+        corpus = self.path / "corpora" / name
+        with self._lock(name):
+            if not is_corpus(corpus):
+                from data_pipeline.datasets import read_dataset
+                from data_pipeline.preprocess import preprocess
+
+                preprocess(read_dataset(name), corpus)
+        return corpus
+
+    def _lock(self, name: str) -> FileLock:
+        (self.path / "running").mkdir(parents=True, exist_ok=True)
+        return FileLock(self.path / f"running/{name}.lock")
+
+
+def _changes(recipe: Recipe) -> dict[str, Any]:
+    """The settings that differ from the paper's for HERO."""
+    return {name: value for name, value in asdict(recipe).items() if value != getattr(Recipe(), name)}

@@ -1,0 +1,73 @@
+"""From the command's options to a list of runs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+from data_pipeline.documents import some
+from data_pipeline.errors import InputError
+from herogeo.baselines import BASELINES
+from herogeo.recipes import Recipe, check_choice, recipe
+from herogeo.reproduction.papers import GRID, HERO_ROWS, SAMPLE, TABLES
+
+
+class Run(NamedTuple):
+    data: str
+    row: str
+    recipe: Recipe
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """An empty choice of tables, rows or data means all. None leaves a setting as the paper has it."""
+
+    tables: Sequence[str] = ()
+    rows: Sequence[str] = ()
+    data: Sequence[str] = ()
+    sample: bool = False  #: a quick try: the bundled sample, built-in vectors, two epochs and one seed
+    seeds: int | None = None  #: by default, three for the variants and one elsewhere
+    grid: bool = False
+    lr: float | None = None
+    vectors: str | None = None
+    epochs: int | None = None
+    patience: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in self.tables:
+            check_choice("table", name, tuple(TABLES))
+        chosen = [TABLES[name] for name in self.tables or TABLES]
+        for row in self.rows:
+            check_choice("row", row, tuple({own: 0 for table in chosen for own in table.rows}))
+        for name in self.data:
+            check_choice("data set", name, tuple({own: 0 for table in chosen for own in table.data}))
+        if self.grid and self.lr is not None:
+            raise InputError("--grid tries the paper's learning rates, so leave out --lr.")
+        if not self.runs():
+            raise InputError(f"no table has {some(self.rows)} on {some(self.data)}. Leave out --data.")
+
+    def runs(self) -> list[Run]:
+        """Every row's first seed comes before any second one."""
+        runs = dict.fromkeys(run for name in self.tables or TABLES for run in self._runs_of(name))
+        return sorted(runs, key=lambda run: run.recipe.seed)
+
+    def _runs_of(self, name: str) -> Iterator[Run]:
+        table = TABLES[name]
+        seeds = self.seeds or (3 if name == "variants" and not self.sample else 1)
+        for data, row, seed in product(table.data, table.rows, range(1 if name == "style" else seeds)):
+            if data in (self.data or table.data) and row in (self.rows or table.rows):
+                yield from (
+                    Run(SAMPLE if self.sample else data, row, own) for own in self._recipes(row, seed)
+                )
+
+    def _recipes(self, row: str, seed: int) -> list[Recipe]:
+        """A row gets only the settings that it reads, so that no other can make it run again."""
+        if row == "style":
+            return [Recipe()]
+        if row in BASELINES and not BASELINES[row].is_network:
+            return [recipe("paper", method=row, seed=seed)]
+        vectors = None if row == "text-gcn" else self.vectors or ("builtin" if self.sample else None)
+        epochs = 2 if self.sample and self.epochs is None else self.epochs
+        settings = {"vectors": vectors, "epochs": epochs, "patience": self.patience, "seed": seed}
+        settings |= HERO_ROWS.get(row, {"method": row})
+        return [recipe("paper", lr=lr, **settings) for lr in (GRID if self.grid else [self.lr])]
