@@ -41,7 +41,7 @@ class Explanation:
 
     @property
     def rest(self) -> float:
-        """What the words leave of the log-odds: mostly the score of this tree with blank words."""
+        """What the words leave of the log-odds: the score with blank words, and the integration's error."""
         return self.log_odds - float(self.word_effects.sum())
 
     @cached_property

@@ -23,6 +23,7 @@ document.querySelector("table").onclick = (event) => {
   byId("only-found").checked = false;
   filterPlots();
   location.hash = event.target.hash;
+  document.querySelector(event.target.hash).scrollIntoView();
 };
 
 for (const box of document.querySelectorAll("[data-shows]")) {

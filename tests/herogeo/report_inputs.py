@@ -1,0 +1,19 @@
+"""What the tests of `analyze`, `explain` and their pages share."""
+
+from data_pipeline.formats.brackets import read_brackets
+
+HOSTILE = "</script><img src=x onerror=alert(1)>\"'&amp;[bold]{{7*7}}"
+
+
+def tree_of(brackets):
+    (tree,) = read_brackets(brackets)
+    return tree
+
+
+def chain(units, words):
+    """Each relation holds one EDU and all that follows it, so the tree is as deep as it has EDUs."""
+    edus = [
+        "(EDU (NP " + " ".join(f"(NN w{unit}x{word})" for word in range(words)) + "))"
+        for unit in range(units)
+    ]
+    return tree_of("".join(f"(NS-elaboration {edu} " for edu in edus[:-1]) + edus[-1] + ")" * (units - 1))

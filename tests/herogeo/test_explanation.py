@@ -1,0 +1,115 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.faithfulness import AS_LONG, RANDOM, TOP, removals, without
+from data_pipeline.errors import InputError
+from herogeo.explanation import Explanation, explain
+from tests.herogeo.report_inputs import tree_of
+
+TEXT = "Share this NOW, because they will delete it! The council said that the road would reopen."
+DAM = tree_of(
+    "(NS-causal (EDU (S (NP (DT the) (NN dam)) (VBD broke))) (EDU (IN in) (NP (DT the) (NN rain))))"
+)
+
+
+def made_up(effects):
+    return Explanation("dam", DAM.text(), "ok", {"a": 0.8, "b": 0.05, "c": 0.15}, "a", DAM, np.array(effects))
+
+
+@pytest.fixture
+def news(cli):
+    texts = [TEXT, "", "The [red]dam[/red] broke \x1b[2J today."]
+    pd.DataFrame({"id": ["007", "blank", "[b]\x1b[0m"], "text": texts}).to_csv("news.csv", index=False)
+    return "news.csv"
+
+
+@given(st.lists(st.floats(-9, 9), min_size=6, max_size=6))
+def test_a_nodes_effect_is_the_sum_of_its_childrens(effects):
+    nodes = made_up(effects).nodes
+    sums = nodes.groupby("parent")["effect"].sum().drop(-1)
+    np.testing.assert_allclose(nodes["effect"][sums.index], sums, atol=1e-9)
+    np.testing.assert_allclose(nodes["effect"][nodes["type"] == "word"], effects, atol=1e-9)
+
+
+def test_the_strongest_parts_do_not_repeat_each_other():
+    explanation = made_up([1, 2, 0.5, -0.25, -3, -1.5])
+    listed = {
+        kind: explanation.strongest(kind, 3)[["text", "effect"]].values.tolist()
+        for kind in ("edu", "phrase", "word")
+    }
+    assert listed["edu"] == [["in the rain", -4.75], ["the dam broke", 3.5]]
+    assert listed["phrase"] == [["the rain", -4.5], ["the dam", 3]]
+    assert listed["word"] == [["the", -3], ["dam", 2], ["rain", -1.5]]
+    assert explanation.log_odds == pytest.approx(np.log(0.8 / (0.05 * 0.15) ** 0.5))
+    assert explanation.rest == pytest.approx(explanation.log_odds + 1.25)
+
+
+def test_it_explains_the_models_own_verdict_or_the_class_asked_for(model):
+    explanation = explain(model, TEXT)
+    np.testing.assert_allclose(list(explanation.probabilities.values()), model.predict_proba([TEXT])[0])
+    assert explanation.toward == explanation.label == model.predict([TEXT])[0]
+    (other,) = set(model.classes) - {explanation.label}
+    opposite = explain(model, TEXT, other.upper())
+    assert (opposite.label, opposite.toward) == (explanation.label, other)
+    np.testing.assert_allclose(opposite.word_effects, -explanation.word_effects, atol=1e-4)
+    assert np.abs(explanation.word_effects).sum() > 0
+    with pytest.raises(InputError, match=r"no class 'odd'.*fake, real"):
+        explain(model, TEXT, "odd")
+
+
+def test_a_text_without_a_verdict_says_why(model):
+    explanation = explain(model, " ")
+    assert explanation.label is None and "no verdict (blank text)" in repr(explanation)
+    with pytest.raises(InputError, match="blank text"):
+        explanation.ranked("edu")
+
+
+def test_removing_the_top_edus_moves_the_score_far_more_than_removing_random_ones(model, corpus):
+    assert without("A b, c d.\n\nE f.", pd.DataFrame({"start": [5], "end": [9]})) == "A b, \n\nE f."
+    rows = pd.read_parquet(corpus, columns=["text", "split"])
+    texts = rows["text"][rows["split"] == "validation"].head(20)
+    fall = removals(model, texts)["fall"].groupby("removed").mean()
+    assert fall[TOP] > 2 * max(abs(fall[RANDOM]), abs(fall[AS_LONG])), fall
+
+
+def test_the_terminal_shows_text_as_text(cli, news, model, model_folder):
+    printed = cli("explain", news, "--model", model_folder, "--top", 20).out
+    top = explain(model, TEXT).ranked("edu").iloc[0]
+    assert f"EDUs\n{top['effect']:+9.3f}  {top['text']}\n" in printed
+    assert "blank: no verdict (blank text)" in printed and "checks no facts" in printed
+    assert "\x1b" not in printed and "[b]\\x1b[0m: " in printed and "[red]" in printed
+
+
+def test_json_has_every_row_and_every_part(cli, news, model_folder):
+    printed = cli("explain", news, "--model", model_folder, "--json").out
+    first, blank, _ = (json.loads(line, parse_constant=pytest.fail) for line in printed.splitlines())
+    assert (blank["id"], blank["status"], blank["label"], blank["edus"]) == ("blank", "blank text", None, [])
+    assert first["id"] == "007" and "checks no facts" in first["notice"]
+    for kind in ("edus", "words"):
+        assert all(TEXT[part["start"] : part["end"]] == part["text"] for part in first[kind])
+        assert sum(part["effect"] for part in first[kind]) + first["rest"] == pytest.approx(first["log_odds"])
+    cli("explain", news, "--model", model_folder, "--out", "why.jsonl")
+    assert Path("why.jsonl").read_text() == printed
+    cli("explain", news, "--model", model_folder, "--out", "why.jsonl", "--id", "blank")
+    assert json.loads(Path("why.jsonl").read_text()) == blank
+
+
+def test_mistakes_are_named_and_nothing_foreign_is_replaced(cli, news, model_folder):
+    def refused(*options, source=news):
+        return cli("explain", source, "--model", model_folder, *options, status=1).err
+
+    assert "no id 7." in refused("--id", "7")
+    assert "must end in" in refused("--out", "why.pdf") and "must end in" in refused(
+        "--json", "--out", "a.html"
+    )
+    for name in ("mine.html", "mine.json"):
+        Path(name).write_text("mine")
+        assert "exists" in refused("--out", name) and Path(name).read_text() == "mine"
+    pd.DataFrame({"text": ["word " * 20_000] * 21}).to_csv("many.csv", index=False)
+    assert "--id" in refused("--out", "why.html", source="many.csv")
