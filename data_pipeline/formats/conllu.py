@@ -1,5 +1,6 @@
 """CoNLL-U: a word a line. Ours carries the whole tree in the MISC column, as `Tree=(S(NP*)`."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -40,9 +41,12 @@ def write_conllu(tree: Tree, name: str) -> str:
 
 def read_conllu(text: str) -> list[tuple[str | None, Source]]:
     """Each `# newdoc` with its id. A column counts only if every word of the document has it."""
+    for columns in re.findall(r"#\s*global\.columns\s*=(.*)", text):
+        if tuple(columns.lower().split()) != conllu.parser.DEFAULT_FIELDS:
+            raise InputError("its global.columns are not the usual ten. Save it as plain CoNLL-U.")
     documents: list[tuple[str | None, list[conllu.TokenList]]] = []
     try:
-        for sentence in conllu.parse(text, conllu.parser.DEFAULT_FIELDS):
+        for sentence in conllu.parse(text):
             if not documents or {"newdoc", "newdoc id"} & set(sentence.metadata):
                 documents.append((sentence.metadata.get("newdoc id"), []))
             if any(isinstance(token["id"], int) for token in sentence):

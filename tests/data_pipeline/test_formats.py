@@ -177,7 +177,7 @@ def conllu_of(*rows):
         (".conllu", conllu_of((1, "", 0)), "word 1: its FORM is empty"),
         (".conllu", conllu_of((1, "a", 0), (2, "b", 3), (3, "c", 2)), "above word 2 form a cycle"),
         (".conllu", conllu_of((1, "a", "9" * 5000)), "not CoNLL-U|a head among them"),
-        (".conllu", "# global.columns = FORM ID\nword\t1\n", "expected ten columns"),
+        (".conllu", "# global.columns = WORD TAG\nword\t1\n", "not the usual ten"),
         (".conllu", conllu_of((1, "a", 0))[:-2] + "Tree=(EDU(N\0P*))\n", "control character"),
         (".brackets", "(EDU (N\x1bP (NN a)))", "tree 1: the label .* control character"),
         (".mrg", "(S (NN a))" + "(S (NN a) " * 501 + ")" * 501, "tree 2 is over 500 deep"),
