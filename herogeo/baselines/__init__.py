@@ -30,8 +30,8 @@ BASELINES: dict[str, Baseline] = {
     "text-gcn": Baseline(
         f"{__name__}.text_gcn:TextGcn",
         "convolutions over one graph of words and documents",
-        {"lr": 0.01},
-        {"lr": 0.02, "epochs": 200, "patience": 20, "balance_classes": True},
+        {"lr": 0.01, "epochs": 200},  # as in the original: an epoch is a single step
+        {"lr": 0.02, "patience": 40, "balance_classes": True},
         is_network=True,
     ),
     "transformer": _network("transformer:Transformer", "a Transformer encoder, from scratch", lr=1e-3),

@@ -26,6 +26,7 @@ _TRUSTED = [
     "herogeo.baselines.hclf.SparseGaussianNB",
     "herogeo.baselines.topics.TensorFeatures",
     "herogeo.baselines.vocabulary.Vocabulary",
+    "scipy.sparse._csr.csr_matrix",
     "sklearn.tree._tree.Tree",
 ]
 #: A tree's vote can be exactly zero, which has no logarithm.
@@ -92,4 +93,19 @@ class Estimator(Method):
     def load(cls, folder: Path, recipe: Recipe) -> Self:
         from skops.io import load
 
-        return cls(load(folder / _FILE, trusted=_TRUSTED))
+        pipeline = load(folder / _FILE, trusted=_TRUSTED)
+        for voter in getattr(pipeline[-1], "estimators_", [pipeline[-1]]):
+            if hasattr(voter, "tree_") and not _is_sound(voter.tree_, voter.n_features_in_):
+                raise ValueError("a decision tree points outside itself")
+        return cls(pipeline)
+
+
+def _is_sound(tree: Any, features: int) -> bool:
+    """scikit-learn follows a decision tree's numbers without checking them."""
+    if not 0 < tree.node_count <= tree.capacity:
+        return False
+    forks = np.flatnonzero(tree.children_left != -1)
+    children, tested = np.stack([tree.children_left, tree.children_right])[:, forks], tree.feature[forks]
+    return bool(
+        ((forks < children) & (children < tree.node_count) & (tested >= 0) & (tested < features)).all()
+    )

@@ -1,0 +1,107 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.svm import LinearSVC
+
+import herogeo
+from data_pipeline.corpus import read_corpus
+from data_pipeline.errors import InputError
+from data_pipeline.preprocess import parse_in_parts
+from herogeo.baselines import BASELINES, hclf
+from herogeo.baselines.estimators import logits_of
+from herogeo.model import as_documents
+
+ODD_TEXTS = ["Wow", "Zxqv qqq!", 'They said "no".\n\nSee https://example.org, because it rained. ' * 20]
+
+
+def validated_on_itself(documents, labels):
+    twice = documents.take(np.tile(np.arange(len(documents)), 2))
+    parts = np.repeat(["train", "validation"], len(documents))
+    return replace(twice, rows=twice.rows.assign(split=parts, label=[*labels] * 2))
+
+
+def parsed(texts):
+    (part,) = parse_in_parts(as_documents(texts), workers=1)
+    return part
+
+
+@pytest.fixture(scope="module")
+def documents(corpus):
+    """A part of the sample, with a third class."""
+    part = read_corpus(corpus).take(np.arange(0, 168, 7))
+    return validated_on_itself(part, part.rows["label"].where(np.arange(len(part)) % 3 > 0, "other"))
+
+
+@pytest.fixture(scope="module")
+def new(corpus):
+    return parsed([*ODD_TEXTS, *read_corpus(corpus).rows["text"][1:4]])
+
+
+@pytest.mark.parametrize("method", BASELINES)
+def test_a_baseline_learns_saves_loads_and_scores_each_text_alone(method, documents, new, tmp_path):
+    model = herogeo.train(documents, herogeo.recipe(method=method, dim=20, epochs=15, lr=0.02, batch_size=12))
+    assert model.training["validation"]["auc"] > (0.6 if method in ("lexical", "news") else 0.9)
+    model.save(tmp_path / "model")
+    loaded = herogeo.load(tmp_path / "model")
+    alone = [loaded.method.scores(new.take(np.array([place])))[0] for place in range(len(new))]
+    together = model.method.scores(new)
+    assert together.shape == (len(new), 3) and np.isfinite(together).all()
+    np.testing.assert_allclose(alone, together, atol=1e-4)
+    np.testing.assert_allclose(loaded.predict_proba(ODD_TEXTS[:1]).sum(), 1)
+
+
+@pytest.mark.parametrize("method", BASELINES)
+def test_two_texts_of_one_word_are_enough(method):
+    tiny = parsed(["Hello", "Goodbye"])
+    model = herogeo.train(validated_on_itself(tiny, "ab"), herogeo.recipe(method=method, dim=5, epochs=1))
+    assert np.isfinite(model.method.scores(tiny)).all()
+
+
+def test_tfidf_is_the_plain_scikit_learn_pipeline(documents, new):
+    model = herogeo.train(documents, herogeo.recipe(method="tfidf"))
+    words = TfidfVectorizer(
+        lowercase=False, token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), min_df=2, sublinear_tf=True
+    )
+    rows = documents.rows.query("split == 'train'")
+    plain = make_pipeline(words, LinearSVC(class_weight="balanced", random_state=0))
+    expected = plain.fit(rows["text"], rows["label"]).decision_function(new.rows["text"])
+    np.testing.assert_allclose(model.method.scores(new), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", hclf.classifiers(0, 5))
+def test_any_of_hclfs_classifiers_saves_and_needs_no_centring(name, documents, new, tmp_path, monkeypatch):
+    candidates = hclf.classifiers
+    monkeypatch.setattr(hclf, "classifiers", lambda *given: {name: candidates(*given)[name]})
+    model = herogeo.train(documents, herogeo.recipe(method="hclf"))
+    assert model.training["classifier"] == name
+    model.save(tmp_path / "model")
+    scores = herogeo.load(tmp_path / "model").method.scores(new)
+    np.testing.assert_allclose(scores, model.method.scores(new))
+    if name in ("SVM", "k-nearest neighbours"):  # the others draw lots, or stop at a tolerance
+        train = documents.where(documents.rows["split"] == "train")
+        scaled = model.method.estimator[:-1].transform
+        fitting, unseen = (scaled(list(part.parsed_trees())).toarray() for part in (train, new))
+        centre, gold = fitting.mean(axis=0), pd.factorize(train.rows["label"], sort=True)[0]
+        centred = candidates(0, len(train))[name].fit(fitting - centre, gold)
+        np.testing.assert_allclose(scores, logits_of(centred, unseen - centre), atol=1e-3)
+
+
+def test_a_file_cannot_bring_types_of_its_own(documents, tmp_path):
+    model = herogeo.train(documents, herogeo.recipe(method="news"))
+    model.method.estimator.steps.insert(0, ("foreign", FunctionTransformer(print)))
+    model.save(tmp_path / "model")
+    with pytest.raises(InputError, match=r"builtins\.print"):
+        herogeo.load(tmp_path / "model")
+
+
+def test_a_tree_that_points_outside_itself_is_refused(documents, tmp_path):
+    model = herogeo.train(documents, herogeo.recipe(method="dgw-forest"))
+    model.method.estimator[-1].estimators_[3].tree_.children_left[0] = 10**6
+    model.save(tmp_path / "model")
+    with pytest.raises(InputError, match="damaged"):
+        herogeo.load(tmp_path / "model")
