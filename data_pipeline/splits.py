@@ -34,6 +34,18 @@ def make_split(rows: pd.DataFrame, seed: int = 0, shares: Mapping[str, float] = 
     return np.array(list(shares))[part[family]]
 
 
+def make_folds(rows: pd.DataFrame, count: int, seed: int = 0) -> np.ndarray:
+    """Each row's fold, numbered from 0, made as a split is. With few groups there may be fewer folds."""
+    shares = {str(fold): 1 / count for fold in range(count)}
+    return np.unique(make_split(rows, seed, shares), return_inverse=True)[1]
+
+
+def shares_groups(rows: pd.DataFrame, split: str) -> bool:
+    """Whether any group of this part is in the training part too."""
+    groups = rows.get("group", pd.Series("", rows.index))
+    return bool((set(groups[rows["split"] == split]) & set(groups[rows["split"] == "train"])) - {""})
+
+
 def report_leaks(rows: pd.DataFrame, splits: Iterable[str] = ("validation", "test")) -> None:
     """A split that was given is used as given, but the user should know what crosses it."""
     for what, keys in _links(rows).items():

@@ -52,3 +52,10 @@ def staging(folder: Path, out: Path) -> Iterator[Staging]:
                         remove_folder(folder)
     except Timeout:
         raise InputError(f"another run is writing {out}. Wait for it, or choose another --out.") from None
+
+
+def is_busy(folder: Path) -> bool:
+    """Whether a live run is using this folder."""
+    with suppress(Timeout), FileLock(folder / LOCK, blocking=False) if folder.is_dir() else nullcontext():
+        return False
+    return True

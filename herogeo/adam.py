@@ -1,6 +1,6 @@
 """Adam with clipping, which leaves alone every weight, and every row of a table, that a step did not use."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor
@@ -12,8 +12,9 @@ _MOMENTS = ("mean", "square")
 class Adam:
     """Its whole state is tensors with names, made at the start, so a checkpoint needs no pickle."""
 
-    def __init__(self, weights: Mapping[str, Tensor], clip: float) -> None:
-        self._weights, self._clip = weights, clip
+    def __init__(self, weights: Mapping[str, Tensor], clip: float, pace: Callable[[str], float]) -> None:
+        """`pace` gives a weight's learning rate, by its name, as a multiple of the step's."""
+        self._weights, self._clip, self._paces = weights, clip, {name: pace(name) for name in weights}
         self.state = {f"{name}.steps": weight.new_zeros(()) for name, weight in weights.items()}
         for name, weight in weights.items():
             self.state |= {f"{name}.{moment}": torch.zeros_like(weight) for moment in _MOMENTS}
@@ -21,7 +22,7 @@ class Adam:
     @torch.no_grad()
     def step(self, lr: float) -> None:
         """Take a step, and clear the gradients. Sparse ones, as of word vectors, are not clipped."""
-        dense = []
+        dense: dict[float, list[tuple[Tensor, ...]]] = {}
         for name, weight in self._weights.items():
             if (gradient := weight.grad) is None:
                 continue
@@ -29,17 +30,17 @@ class Adam:
             whole = weight, *(self.state[f"{name}.{moment}"] for moment in _MOMENTS)
             steps = self.state[f"{name}.steps"]
             if not gradient.is_sparse:
-                dense.append((*whole, gradient, steps))
+                dense.setdefault(self._paces[name], []).append((*whole, gradient, steps))
                 continue
             gradient = gradient.coalesce()
             (rows,) = gradient.indices()
             parts = [tensor.index_select(0, rows) for tensor in whole]
-            _update([(*parts, gradient.values(), steps)], lr, None)
+            _update([(*parts, gradient.values(), steps)], lr * self._paces[name], None)
             for tensor, part in zip(whole, parts, strict=True):
                 tensor.index_copy_(0, rows, part)
-        if dense:
-            norm = torch.nn.utils.get_total_norm([entry[3] for entry in dense], foreach=True)
-            _update(dense, lr, (norm / self._clip).clamp(min=1))
+        norm = torch.nn.utils.get_total_norm([entry[3] for entries in dense.values() for entry in entries])
+        for pace, entries in dense.items():
+            _update(entries, lr * pace, (norm / self._clip).clamp(min=1))
 
 
 def _update(entries: list[tuple[Tensor, ...]], lr: float, divisor: Tensor | None) -> None:

@@ -1,19 +1,17 @@
 """Trees in a network's own numbers, and batches of them."""
 
-from collections.abc import Callable, Iterable
-from tempfile import SpooledTemporaryFile
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
-from weakref import finalize
 
 import numpy as np
 
-from data_pipeline.arrays import bounds
+from data_pipeline.arrays import bounds, ranges
 from data_pipeline.tree import NodeType, Tree
 from herogeo.lexicon import Bags, Lexicon
 from herogeo.recipes import Ablation
+from herogeo.records import Records
 
-#: Past this many bytes, numbered trees go to a temporary file, so a corpus may be larger than memory.
-_IN_MEMORY = 100_000_000
 #: `key` is a word's number at a word, and a label's number elsewhere.
 _NODE = np.dtype([("up", np.int32), ("key", np.int32), ("type", np.int8)])
 
@@ -27,6 +25,7 @@ class Batch(NamedTuple):
     node_type: np.ndarray
     label_id: np.ndarray
     edges: np.ndarray  #: (trees + 1,) bounds of each tree's nodes
+    context: np.ndarray | None = None  #: a contextual vector for each of the last bags
 
 
 class _Numbering(dict[str, int]):
@@ -42,33 +41,38 @@ class NumberedTrees:
     """Trees whose words and labels have been looked up once, ready to be batched many times."""
 
     def __init__(
-        self, trees: Iterable[Tree], lexicon: Lexicon, label_ids: Callable[[list[str]], np.ndarray]
+        self,
+        trees: Iterable[Tree],
+        lexicon: Lexicon,
+        label_ids: Callable[[list[str]], np.ndarray],
+        context: Sequence[Path] = (),
     ) -> None:
-        words, labels, sizes = _Numbering(), _Numbering(), []
-        self._store = SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
-        finalize(self, self._store.close)
-        for tree in trees:
+        words, labels = _Numbering(), _Numbering()
+
+        def numbered(tree: Tree) -> np.ndarray:
             nodes, is_word = np.empty(len(tree), _NODE), tree.node_type == NodeType.WORD
             nodes["up"], nodes["type"] = tree.parent - np.arange(len(tree)), tree.node_type
             nodes["key"][is_word] = words.of(tree.words)
             nodes["key"][~is_word] = labels.of(tree.node_label[~is_word])
-            self._store.write(nodes.tobytes())
-            sizes.append(len(tree))
-        self.sizes = np.array(sizes, np.int64)
-        self._starts = bounds(self.sizes) * _NODE.itemsize
+            return nodes
+
+        self._nodes, self._context = Records(map(numbered, trees), _NODE), context
         self._bags, self._label_ids = lexicon.bags(words), label_ids(list(labels))
+        self.sizes = self._nodes.sizes
 
     def batch(self, members: np.ndarray) -> Batch:
-        edges = bounds(self.sizes[members])
-        nodes = np.empty(edges[-1], _NODE)
-        for member, start, end in zip(members, edges, edges[1:], strict=False):
-            self._store.seek(self._starts[member])
-            self._store.readinto(nodes[start:end].view(np.uint8).data)
+        nodes, edges = self._nodes.read(members)
         parent, key, node_type = nodes["up"] + np.arange(len(nodes)), nodes["key"], nodes["type"].copy()
         parent[edges[1:] - 1] = -1
-        words, leaf = np.unique(key[node_type == NodeType.WORD], return_inverse=True)
+        is_word, context = node_type == NodeType.WORD, None
+        words, leaf = np.unique(key[is_word], return_inverse=True)
+        if self._context:  # a word with a contextual vector is a leaf of its own
+            vectors = [np.load(self._context[member]) for member in members]
+            own = ranges(bounds(is_word)[edges[:-1]], np.array([len(part) for part in vectors]))
+            words, leaf[own] = np.append(words, words[leaf[own]]), len(words) + np.arange(len(own))
+            context = np.concatenate(vectors)
         label_id = self._label_ids.take(key, mode="clip")
-        return Batch(self._bags.take(words), leaf, parent, node_type, label_id, edges)
+        return Batch(self._bags.take(words), leaf, parent, node_type, label_id, edges, context)
 
 
 def ablated(batch: Batch, layer: Ablation) -> Batch:
@@ -93,4 +97,6 @@ def ablated(batch: Batch, layer: Ablation) -> Batch:
         kinds = np.where(ends, NodeType.WORD, kinds)
     before = bounds(kept)
     parent = np.where(kept[batch.parent] & (batch.parent >= 0), before[batch.parent], -1)
-    return Batch(bags, leaf, parent[kept], kinds[kept], batch.label_id[kept], before[batch.edges])
+    return Batch(
+        bags, leaf, parent[kept], kinds[kept], batch.label_id[kept], before[batch.edges], batch.context
+    )

@@ -86,6 +86,18 @@ class HeroEncoder(nn.Module):
         flat = flatten(graph, leaf_rows(leaf_vectors, ids, next(self.parameters()), self.dim), self)
         return self.encode(leaf_vectors, flat.leaf, flat.parent, flat.node_type, flat.label_id).of(flat.place)
 
+    @torch.no_grad()
+    def start_from(self, other: "HeroEncoder") -> None:
+        """Take another encoder's weights, of any variant. A Bi-GRU that it lacks starts as its mean one."""
+        theirs = {
+            name: gru if other.shared is None else gru + other.shared for name, gru in other.grus.items()
+        }
+        mean = reduce(torch.add, theirs.values()) / len(theirs)
+        for name, gru in self.grus.items():
+            gru.copy_(theirs.get(name, mean) - (0 if self.shared is None else mean))
+        if self.shared is not None:
+            self.shared.copy_(mean)
+
     def label_ids(self, labels: Sequence[str] | np.ndarray) -> np.ndarray:
         """Each label's place in `self.labels`, or UNSEEN."""
         return np.array([self._label_ids.get(label, UNSEEN) for label in labels], np.int64)

@@ -7,35 +7,44 @@ import numpy as np
 
 from data_pipeline.documents import Documents, class_key, some
 from data_pipeline.errors import InputError
-from data_pipeline.splits import fingerprints, report_leaks
+from data_pipeline.splits import fingerprints, report_leaks, shares_groups
+from herogeo.intervals import Bootstrap
 from herogeo.metrics import score
 from herogeo.model import Model
 
 log = logging.getLogger(__name__)
 
 
-def evaluate(model: Model, documents: Documents, split: str | None = None) -> dict[str, Any]:
+def evaluate(
+    model: Model, documents: Documents, split: str | None = None, against: Model | None = None
+) -> dict[str, Any]:
     """Scores on one part, or on `all`. By default the test part, or all of a file that has no split.
 
-    Texts that the model learned from are left out, unless the user's own split or choice of part has them.
+    Texts that a model learned from are left out, unless the user's own split or choice of part has them.
+    `against` is a second model, for a paired test on the same documents.
     """
     if "label" not in documents.rows:
         raise InputError(f"{documents.name} has no labels to score against. Use --label-column.")
-    held_out = split in (None, "test")
+    if against and against.classes != model.classes:
+        raise InputError(f"the models have other classes: {some(model.classes)}; {some(against.classes)}.")
+    models, held_out = [model, against] if against else [model], split in (None, "test")
     split = split or ("test" if "split" in documents.rows else "all")
+    by_group = "split" not in documents.rows or not shares_groups(documents.rows, split)
     documents = _part(documents, split)
-    total, seen = len(documents), np.isin(fingerprints(documents.rows["text"]), model.seen)
+    known = {text for one in models for text in one.seen}
+    total, seen = len(documents), np.array([text in known for text in fingerprints(documents.rows["text"])])
     if held_out and seen.any():
         fate = "scored as given" if documents.has_given_split() else "left out (--split all scores them)"
         log.warning("%d of %d texts were in the model's training or validation: %s", seen.sum(), total, fate)
         documents = documents.where(~seen | documents.has_given_split())
     gold = _class_numbers(model, documents)
-    probabilities = model.probabilities(documents, show_progress=True)
-    scored = (gold >= 0) & ~np.isnan(probabilities[:, 0])
+    ours, *others = (one.probabilities(documents, show_progress=True) for one in models)
+    scored = (gold >= 0) & ~np.isnan(ours[:, 0])
     if not scored.any():
         raise InputError(f"{documents.name} has no new text with a label in the part {split!r}.")
-    left_out = total - int(scored.sum())
-    return {"split": split, **score(gold[scored], probabilities[scored]), "left_out": left_out}
+    bootstrap = Bootstrap(gold[scored], documents.rows[scored], by_group)
+    result = {"split": split, **score(gold[scored], ours[scored]), "left_out": total - int(scored.sum())}
+    return result | bootstrap.summary([ours[scored]], [other[scored] for other in others])
 
 
 def _part(documents: Documents, split: str) -> Documents:

@@ -9,8 +9,9 @@ import numpy as np
 from data_pipeline.arrays import bounds, ranges
 from data_pipeline.pieces import Pieces, shape
 
-#: A cased word or a shape gets a vector of its own if it stands in this many training documents.
-_LEAST_DOCUMENTS = 2
+#: A cased word or a shape gets a vector of its own if it stands in this many training documents,
+#: and is among this many commonest.
+_LEAST_DOCUMENTS, _MOST_FORMS = 2, 100_000
 
 
 class Bags(NamedTuple):
@@ -54,11 +55,17 @@ class Lexicon:
         shapes = Counter[str]()
         for word, count in counts.items():
             shapes[shape(word)] += count
-        common = (
-            sorted(name for name, count in found.items() if count >= _LEAST_DOCUMENTS)
-            for found in (counts, shapes)
+        forms, names = (
+            [*known, *sorted(_common(found) - known.keys())]
+            for found, known in ((counts, self._forms), (shapes, self._shapes))
         )
-        return Lexicon(self.settings["pretrained"], self.settings["pieces"], *common)
+        return Lexicon(self.settings["pretrained"], self.settings["pieces"], forms, names)
+
+    def rows_of(self, earlier: "Lexicon") -> np.ndarray:
+        """Where each row of a lexicon that this one extends is now."""
+        rows = np.arange(earlier.size)
+        rows[earlier.size - len(earlier._shapes) :] += len(self._forms) - len(earlier._forms)
+        return rows
 
     def bags(self, words: Iterable[str]) -> Bags:
         rows: list[int] = []
@@ -77,3 +84,8 @@ class Lexicon:
             return self._pieces.split(word)
         row = self._words.get(word, self._words.get(word.lower()))
         return [] if row is None else [row]
+
+
+def _common(counts: Counter[str]) -> set[str]:
+    ranked = sorted(counts, key=lambda name: (-counts[name], name))
+    return {name for name in ranked[:_MOST_FORMS] if counts[name] >= _LEAST_DOCUMENTS}

@@ -42,9 +42,10 @@ def fit(network: Network, task: Task) -> dict[str, Any]:
     learned = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
     best = {name: weight.detach().clone() for name, weight in learned.items()}
     # The loss stays on the device until the epoch ends, so that the host never waits for a GPU.
-    adam, loss = Adam(learned, recipe.clip), torch.zeros((), device=task.device)
-    tensors = {"now": network.state_dict(), "best": best, "adam": adam.state, "epoch": {"loss": loss}}
-    checkpoint = Checkpoint(task.checkpoint, tensors)
+    adam, loss = Adam(learned, recipe.clip, network.pace), torch.zeros((), device=task.device)
+    logits = torch.zeros(len(task.validation), len(task.classes))
+    tensors = {"now": network.state_dict(), "best": best, "adam": adam.state}
+    checkpoint = Checkpoint(task.checkpoint, tensors | {"epoch": {"loss": loss, "logits": logits}})
     at = _Position(**checkpoint.restore())
     with progress_bar(task.show_progress) as progress:
         bar, order = progress.add_task("training", total=steps, completed=at.step), None
@@ -59,16 +60,18 @@ def fit(network: Network, task: Task) -> dict[str, Any]:
             at.step += 1
             progress.advance(bar)
             if place == epoch_steps - 1:
-                if not _validate(at, task, loss.item() / len(gold), network.logits(validation)):
+                latest = network.logits(validation)
+                if not _validate(at, task, loss.item() / len(gold), latest):
                     break
                 loss.zero_()
                 if at.best[2] == epoch + 1:
+                    logits.copy_(torch.from_numpy(latest))
                     for name, weight in learned.items():
                         best[name].copy_(weight.detach())
             if checkpoint.is_due():
                 checkpoint.save(asdict(at))
     network.load_state_dict(best, strict=False)
-    return {"best_epoch": at.best[2], "history": at.history}
+    return {"best_epoch": at.best[2], "history": at.history, "logits": logits.numpy()}
 
 
 def _backward(

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 import torch
@@ -17,6 +17,9 @@ from data_pipeline.arrays import runs
 from data_pipeline.documents import Documents
 from herogeo.baselines import BASELINES
 from herogeo.recipes import HERO, EngineName, Recipe
+
+if TYPE_CHECKING:
+    from herogeo.model import Model
 
 WEIGHTS, _SHAPE = "weights.safetensors", "network.json"
 
@@ -29,9 +32,11 @@ class Task:
     validation: Documents
     classes: list[str]
     recipe: Recipe
+    #: Whether the validation part was taken from the training part, and so may be learned from in the end.
+    validation_is_spare: bool = False
+    start: "Model | None" = None  #: a trained model to go on from
     device: str = "cpu"
     engine: EngineName = "auto"
-    start: "Method | None" = None  #: a trained method to go on from
     checkpoint: Path | None = None  #: a file from which a broken run goes on
     show_progress: bool = False
 
@@ -45,7 +50,10 @@ class Method(ABC):
     @classmethod
     @abstractmethod
     def fit(cls, task: Task) -> tuple[Self, dict[str, Any]]:
-        """The trained method, and what is worth recording of its training, as JSON values."""
+        """The trained method, and what is worth recording of its training, as JSON values.
+
+        Under `logits`, that may hold its scores for the validation part, which saves working them out again.
+        """
 
     @abstractmethod
     def scores(self, documents: Documents) -> np.ndarray:
@@ -61,7 +69,7 @@ class Method(ABC):
 
 
 def method_of(recipe: Recipe) -> type[Method]:
-    home = "herogeo.network:HeroNetwork" if recipe.method == HERO else BASELINES[recipe.method].home
+    home = "herogeo.hero:Hero" if recipe.method == HERO else BASELINES[recipe.method].home
     return pkgutil.resolve_name(home)
 
 
@@ -80,7 +88,7 @@ class Network(nn.Module, Method):
     """
 
     #: A larger batch is taken in several passes, so that long documents cannot exhaust memory.
-    pass_size = 100_000
+    pass_size = 200_000
 
     def __init__(self, recipe: Recipe, **shape: Any) -> None:
         super().__init__()
@@ -96,6 +104,10 @@ class Network(nn.Module, Method):
     def loss(self, batch: Any, gold: Tensor, weights: Tensor) -> Tensor:
         """Summed over the batch's documents, each of which has a weight."""
         return nn.functional.cross_entropy(self(batch), gold, reduction="none") @ weights
+
+    def pace(self, name: str) -> float:
+        """This weight's learning rate, as a multiple of the recipe's."""
+        return 1.0
 
     def passes(self, examples: Examples, members: np.ndarray) -> Iterator[np.ndarray]:
         return (members[part] for part in runs(examples.sizes[members].tolist(), self.pass_size))

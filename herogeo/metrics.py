@@ -1,4 +1,4 @@
-"""The one scoring function."""
+"""The one scoring function, and the calibration of probabilities."""
 
 from typing import Any
 
@@ -17,7 +17,14 @@ def score(gold: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
         "micro_f1": float(f1_score(gold, predicted, average="micro")),
         "balanced_accuracy": float(recall_score(gold, predicted, labels=present, average="macro")),
         "auc": float(np.mean(aucs)) if aucs else None,
+        "calibration_error": _calibration_error(predicted == gold, probabilities.max(axis=1)),
     }
+
+
+def _calibration_error(right: np.ndarray, confidence: np.ndarray) -> float:
+    """The gap between confidence and accuracy, over ten equal bins of confidence."""
+    gaps = np.bincount(np.minimum(10 * confidence, 9).astype(int), right - confidence)
+    return float(np.abs(gaps).sum() / len(right))
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 import torch
 
-from data_pipeline.documents import Documents
+from data_pipeline.documents import Documents, some
 from data_pipeline.errors import InputError
+from data_pipeline.language import foreign, wordless
 from data_pipeline.parsing import ParserInfo, Parsing
 from data_pipeline.preprocess import parse_in_parts
 from data_pipeline.tree import Tree
 from herogeo import storage
+from herogeo.hero import Hero
 from herogeo.method import Method
 from herogeo.metrics import softmax
 from herogeo.network import HeroNetwork
@@ -49,8 +51,8 @@ class Model:
         return self.embed_documents(as_documents(texts))
 
     def predict_proba(self, texts: Iterable[str]) -> np.ndarray:
-        """(texts, classes)."""
-        return self.probabilities(as_documents(texts))
+        """(texts, classes). A model of English gives NaNs for a text in another language."""
+        return self._stacked(self.judge(part)[0] for part in self.parsed(as_documents(texts)))
 
     def predict(self, texts: Iterable[str]) -> np.ndarray:
         """Each text's likeliest class."""
@@ -58,21 +60,21 @@ class Model:
 
     @property
     def network(self) -> HeroNetwork:
-        if not isinstance(self.method, HeroNetwork):
-            raise InputError(f"this needs a HERO model, and this one's method is {self.recipe.method}.")
-        return self.method
+        return self._hero().network
 
     def probabilities(self, documents: Documents, show_progress: bool = False) -> np.ndarray:
-        parts = (self.judge(part)[0] for part in self.parsed(documents, show_progress))
-        return np.concatenate([np.zeros((0, len(self.classes))), *parts])
+        """For scoring, where no text may be excused for its language."""
+        parts = self.parsed(documents, show_progress)
+        return self._stacked(self._probabilities(part, part.rows["status"] == "ok") for part in parts)
 
     def judge(self, part: Documents) -> tuple[np.ndarray, np.ndarray]:
         """Of parsed documents, the probabilities and each row's status. Only an `ok` row has a verdict."""
-        statuses = part.rows["status"].to_numpy(object, copy=True)
-        probabilities = np.full((len(part), len(self.classes)), np.nan)
-        if (usable := statuses == "ok").any():
-            probabilities[usable] = softmax(self.method.scores(part.where(usable)) / self.temperature)
-        return probabilities, statuses
+        statuses, texts = part.rows["status"].to_numpy(object, copy=True), part.rows["text"].tolist()
+        for status, test in (("no words", wordless), ("not English", foreign)) if self.english else ():
+            if (refused := (statuses == "ok") & test(texts)).any():
+                statuses[refused] = status
+                log.warning("%s, so not judged: %s", status, some(part.rows["id"][refused]))
+        return self._probabilities(part, statuses == "ok"), statuses
 
     def name_classes(self, probabilities: np.ndarray) -> np.ndarray:
         """The likeliest class of each row, or "" where it has no scores."""
@@ -87,7 +89,7 @@ class Model:
     def embed_trees(self, trees: Iterable[Tree | None]) -> np.ndarray:
         network, trees = self.network.eval(), list(trees)
         embeddings = np.full((len(trees), self.recipe.dim), np.nan, np.float32)
-        if parts := [network.embed(batch) for batch in network.batches(filter(None, trees))]:
+        if parts := [network.embed(batch) for batch in network.batches([tree for tree in trees if tree])]:
             embeddings[[tree is not None for tree in trees]] = torch.cat(parts).numpy(force=True)
         return embeddings
 
@@ -95,15 +97,16 @@ class Model:
     def embed_nodes(self, trees: Sequence[Tree | None]) -> list[np.ndarray]:
         """For each tree, (nodes, dim), in the tree's order of nodes."""
         network, parts = self._whole_network(), list[np.ndarray]()
-        for batch in network.batches(filter(None, trees)):
-            vectors = network.nodes(batch, network.leaves(batch)).of()
+        for batch in network.batches([tree for tree in trees if tree]):
+            vectors = network.nodes(batch).of()
             parts += np.split(vectors.numpy(force=True), batch.edges[1:-1])
         found = iter(parts)
         return [next(found) if tree else self.embed_trees([]) for tree in trees]
 
     def word_effects(self, tree: Tree, target: int) -> np.ndarray:
         """(words,): how far each word moved the log-odds of the class with this number."""
-        return self._whole_network().word_effects(tree, target) / self.temperature
+        self._whole_network()
+        return self._hero().word_effects(tree, target) / self.temperature
 
     def parsing(self, documents: Documents) -> Parsing:
         """How these documents get trees of the kind that the model was trained on."""
@@ -135,11 +138,23 @@ class Model:
         """Write a new folder with all that the model needs. It appears whole or not at all."""
         storage.write(self, Path(folder))
 
+    def _probabilities(self, part: Documents, wanted: Any) -> np.ndarray:
+        probabilities = np.full((len(part), len(self.classes)), np.nan)
+        if wanted.any():
+            probabilities[wanted] = softmax(self.method.scores(part.where(wanted)) / self.temperature)
+        return probabilities
+
+    def _stacked(self, parts: Iterable[np.ndarray]) -> np.ndarray:
+        return np.concatenate([np.zeros((0, len(self.classes))), *parts])
+
+    def _hero(self) -> Hero:
+        if not isinstance(self.method, Hero):
+            raise InputError(f"this needs a HERO model, and this one's method is {self.recipe.method}.")
+        return self.method
+
     def _whole_network(self) -> HeroNetwork:
         if self.recipe.ablate != "none":
-            raise InputError(
-                "this model leaves out a layer of the tree, so it has vectors only for documents."
-            )
+            raise InputError("this model leaves out a layer of the tree, so it knows only whole documents.")
         return self.network.eval()
 
 
@@ -157,7 +172,8 @@ def load(
     """
     if parser is not None:
         check_choice("parser", parser, get_args(ParserName))
-    model = Model(**storage.read(BUNDLED if folder is None else Path(folder)))
+    is_bundled = folder is None or (str(folder) == "bundled" and not Path(folder).exists())
+    model = Model(**storage.read(BUNDLED if is_bundled else Path(str(folder))))
     model.other_parser, model.stanza_models = parser, Path(stanza_models) if stanza_models else None
     if isinstance(model.method, torch.nn.Module):
         model.method.to(checked_device(device))

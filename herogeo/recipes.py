@@ -13,7 +13,10 @@ EngineName = Literal["auto", "reference", "scatter", "fused"]
 RecipeName = Literal["default", "paper"]
 ParserName = Literal["builtin", "stanza"]
 Level = Literal["document", "edu", "node"]
-HERO = "hero"
+Readout = Literal["root", "nodes", "units"]
+HERO, VARIANTS = "hero", get_args(Variant)
+#: What a model that starts from another takes over from it.
+INHERITED = ("dim", "aggregator", "vectors", "leaves", "leaf_tokens")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +32,11 @@ class Recipe:
     vectors: str = "glove"  #: `builtin`, `glove` or a file
     learn_words: bool = False  #: train the word vectors on, and add ones for case and shape
     share_weights: bool = False  #: a label's Bi-GRU is a shared one plus a learned difference
-    read_all_nodes: bool = False  #: add the mean of all nodes to the root's vector, and normalise
+    leaves: str = ""  #: a hub encoder, whose contextual vectors are added to the word vectors
+    leaf_tokens: int = 512  #: how much of a text that encoder reads; 0 is all
+    #: The root; the root plus the mean of all nodes; or the mean of EDUs and relations, each with a loss.
+    readout: Readout = "root"
+    ngrams: bool = False  #: add a linear model of n-grams to the logits
     word_dropout: float = 0.0
     balance_classes: bool = False
     epochs: int = 50
@@ -48,8 +55,13 @@ class Recipe:
                     f"--{option.replace('_', '-')} must be above zero; got {getattr(self, option)}"
                 )
         check_choice("method", self.method, (HERO, *BASELINES))
-        for option, kind in (("variant", Variant), ("aggregator", Aggregator), ("ablate", Ablation)):
+        kinds = {"variant": Variant, "aggregator": Aggregator, "ablate": Ablation, "readout": Readout}
+        for option, kind in kinds.items():
             check_choice(option, getattr(self, option), get_args(kind))
+        if self.method != HERO and (self.leaves or self.ngrams or self.ablate != "none"):
+            raise InputError(f"--leaves, --ngrams and --ablate are for HERO, not for {self.method}.")
+        if self.leaves and self.ablate in ("syntax", "both"):
+            raise InputError("--leaves needs the words as leaves, which this --ablate takes away.")
 
 
 def check_choice(option: str, value: object, choices: tuple[str, ...]) -> None:
@@ -64,10 +76,11 @@ RECIPES = {
         vectors="builtin",
         learn_words=True,
         share_weights=True,
-        read_all_nodes=True,
+        readout="units",
+        ngrams=True,
         word_dropout=0.1,
         balance_classes=True,
-        epochs=5,
+        epochs=4,
         min_steps=100,
         batch_size=16,
         lr=4e-3,
@@ -90,4 +103,6 @@ def recipe(name: RecipeName = "default", **overrides: Any) -> Recipe:
     changes = {key: kinds[key](value) for key, value in overrides.items() if value is not None}
     if "epochs" in changes:
         changes.setdefault("min_steps", 0)
+    if changes.get("ablate", "none") != "none":  # the n-grams would hide what the ablation shows
+        changes.setdefault("ngrams", False)
     return replace(start, **changes)

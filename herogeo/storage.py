@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 from data_pipeline.errors import InputError
 from data_pipeline.files import check_unused, opening, read_versioned, replacing
 from data_pipeline.parsing import ParserInfo
+from herogeo.hero import Hero
 from herogeo.method import WEIGHTS, method_of
 from herogeo.network import HeroNetwork
 from herogeo.recipes import Recipe
@@ -44,7 +45,9 @@ def read(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder} is not a model: it has no {_SETTINGS}. {remedy}")
     with opening(f"the model {folder}", "Copy or train it again."), torch.random.fork_rng(devices=[]):
         settings = read_versioned(folder / _SETTINGS, FORMAT)
-        recipe, is_first = Recipe(**settings["recipe"]), settings["format"] == 1
+        if is_first := settings["format"] == 1:
+            settings["recipe"]["readout"] = "nodes" if settings["recipe"].pop("read_all_nodes") else "root"
+        recipe = Recipe(**settings["recipe"])
         for name, checksum in {} if is_first else settings["checksums"].items():
             if _checksum(folder / Path(name).name) != checksum:
                 raise ValueError(f"{name} is not as it was saved")
@@ -58,13 +61,13 @@ def read(folder: Path) -> dict[str, Any]:
         }
 
 
-def _format_1(folder: Path, recipe: Recipe, settings: dict[str, Any]) -> HeroNetwork:
+def _format_1(folder: Path, recipe: Recipe, settings: dict[str, Any]) -> Hero:
     lexicon = json.loads((folder / "lexicon.json").read_text("utf-8"))
     network = HeroNetwork(recipe, lexicon, settings["node_labels"], len(settings["classes"]))
     weights = load_file(folder / WEIGHTS)
     weights["words.weight"] = weights.pop("words")
     network.load_state_dict(weights)
-    return network
+    return Hero(network)
 
 
 def _checksum(file: Path) -> str:

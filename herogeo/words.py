@@ -26,19 +26,19 @@ class WordVectors(nn.Module):
         self.weight = nn.Parameter(torch.empty(self.lexicon.size, recipe.dim), recipe.learn_words)
 
     @classmethod
-    def pretrained(cls, recipe: Recipe, trees: Iterable[Tree]) -> Self:
-        """The recipe's vectors. If they are to be learned, the trees' cased words and shapes get rows too."""
+    def pretrained(cls, recipe: Recipe, trees: Iterable[Tree], start: Self | None = None) -> Self:
+        """The recipe's vectors, or `start`'s. If they are to be learned, new cased words get rows too."""
         from herogeo.vectors import load_vectors
 
-        lexicon, table = load_vectors(recipe.vectors, recipe.dim)
-        if not lexicon.settings["pieces"]:
-            bags = lexicon.bags(word for tree in islice(trees, 200) for word in tree.words)
-            known = np.diff(bags.edges).mean()
-            log.log(logging.INFO if known > 0.5 else logging.WARNING, f"{known:.0%} of words have a vector")
-        if recipe.learn_words:
-            lexicon = lexicon.extended(tree.words for tree in trees)
+        given = start and (start.lexicon, start.weight.numpy(force=True))
+        old, table = given or load_vectors(recipe.vectors, recipe.dim)
+        if not old.settings["pieces"]:
+            known = np.diff(old.bags(word for tree in islice(trees, 200) for word in tree.words).edges) > 0
+            level = logging.INFO if known.mean() > 0.5 else logging.WARNING
+            log.log(level, f"{known.mean():.0%} of words have a vector")
+        lexicon = old.extended(tree.words for tree in trees) if recipe.learn_words else old
         words = cls(recipe, lexicon.settings)
-        words.weight.data = torch.from_numpy(np.pad(table, ((0, lexicon.size - len(table)), (0, 0))))
+        words.weight.data.zero_()[lexicon.rows_of(old)] = torch.from_numpy(table)
         return words
 
     def forward(self, bags: Bags) -> Tensor:

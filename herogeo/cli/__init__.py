@@ -6,11 +6,12 @@ Each imports what it needs when it runs, so that `--help` and a mistyped option 
 import logging
 import os
 import sys
+from collections.abc import Callable
 
 import typer
 
 from data_pipeline.errors import InputError
-from herogeo.cli import answers, models, trees
+from herogeo.cli import answers, models, reports, reproduce, trees
 
 app = typer.Typer(
     help="HERO: parse documents into trees of discourse and syntax, then classify and embed them by style.",
@@ -18,10 +19,15 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (trees.preprocess, models.train, models.evaluate, answers.predict, answers.embed, trees.parse):
-    app.command()(command)
-for parser_command in (trees.train_parser, trees.score_parser):
-    app.command(rich_help_panel="The built-in parser")(parser_command)
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "The main job": [trees.preprocess, models.train, models.evaluate, answers.predict, answers.embed],
+    "Looking inside": [trees.parse, reports.explain, reports.analyze],
+    "Studies": [models.compare, reproduce.reproduce],
+    "The built-in parser": [trees.train_parser, trees.score_parser],
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
 
 
 def main() -> None:

@@ -2,12 +2,14 @@
 
 import json
 import logging
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from data_pipeline.errors import InputError
+from data_pipeline.files import visible
 from herogeo.recipes import ParserName
 
 if TYPE_CHECKING:
@@ -45,7 +47,11 @@ def read(source: str, given: str | None, *, labelled: bool = True, **columns: st
 
 
 def load(
-    folder: Path | None, parser: ParserName | None, stanza: Path | None, threads: int | None, device: str
+    folder: str | Path | None,
+    parser: ParserName | None,
+    stanza: Path | None,
+    threads: int | None,
+    device: str,
 ) -> "Model":
     from herogeo.model import load
 
@@ -68,12 +74,22 @@ def use_threads(threads: int | None) -> None:
 
 
 def print_scores(scores: dict[str, Any], as_json: bool) -> None:
-    import rich
+    if as_json:
+        print(json.dumps(scores))
+    else:
+        print_table(scores.items())
+
+
+def print_table(rows: Iterable[Iterable[Any]], headings: Sequence[str] = ()) -> None:
+    from rich.console import Console
     from rich.table import Table
 
-    if as_json:
-        return print(json.dumps(scores))
-    table = Table(box=None, show_header=False, pad_edge=False)
-    for name, value in scores.items():
-        table.add_row(name, f"{value:.3f}" if isinstance(value, float) else str(value))
-    rich.print(table)
+    def cell(value: Any) -> str:
+        if isinstance(value, list):
+            return f"[{', '.join(map(cell, value))}]"
+        return f"{value:.3f}" if isinstance(value, float) else visible(str(value))
+
+    table = Table(*headings, box=None, show_header=bool(headings), pad_edge=False)
+    for row in rows:
+        table.add_row(*map(cell, row))
+    Console(markup=False, highlight=False, width=200).print(table)

@@ -129,5 +129,6 @@ def test_scores_worked_by_hand():
         "micro_f1": 3 / 5,
         "balanced_accuracy": (2 / 3 + 1 / 2) / 2,
         "auc": 5 / 6,
+        "calibration_error": (0.2 + 0.2 + 1.2) / 5,
     }
     assert found == pytest.approx(expected)

@@ -1,0 +1,97 @@
+"""HERO as a method: the tree network and, in the default recipe, an n-gram term beside it."""
+
+from dataclasses import asdict
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from safetensors.numpy import load_file, save
+from torch import nn
+
+from data_pipeline.documents import Documents
+from data_pipeline.splits import make_folds, shares_groups
+from data_pipeline.tree import Tree
+from herogeo.method import Method, Task
+from herogeo.metrics import softmax, temperature
+from herogeo.network import HeroNetwork
+from herogeo.ngrams import NGrams
+from herogeo.recipes import Recipe
+
+_NGRAMS = "ngrams.safetensors"
+#: The tree's share of the logits, until the validation part shows a better one; and how firmly it is held.
+_USUAL_SHARE, _FIRMNESS = 0.3, 0.1
+_FOLDS = 5
+
+
+class Hero(nn.Module, Method):
+    """The logits are the sum of the two parts'. Each part's share is in its own weights."""
+
+    def __init__(self, network: HeroNetwork, ngrams: NGrams | None = None) -> None:
+        super().__init__()
+        self.network, self.ngrams = network, ngrams
+
+    @classmethod
+    def fit(cls, task: Task) -> tuple[Self, dict[str, Any]]:
+        network, report = HeroNetwork.fit(task)
+        if not task.recipe.ngrams:
+            return cls(network), report
+        ngrams, of_ngrams = _fit_ngrams(network, task)
+        gold, of_tree = task.gold(task.validation), report["logits"]
+        heat = temperature(gold, of_tree)
+
+        def mixed(share: float) -> np.ndarray:
+            return share * of_tree / heat + (1 - share) * of_ngrams
+
+        def cost(share: float) -> float:
+            surprise = -np.log(softmax(mixed(share))[np.arange(len(gold)), gold] + 1e-3).mean()
+            return surprise + _FIRMNESS * (share - _USUAL_SHARE) ** 2
+
+        share = float(min(np.arange(2, 19) / 20, key=cost))
+        for weight in network.classifier.parameters():
+            weight.data *= share / heat
+        return cls(network, ngrams.scaled(1 - share)), report | {"tree_share": share, "logits": mixed(share)}
+
+    def scores(self, documents: Documents) -> np.ndarray:
+        logits, trees = self.network.scores(documents), documents.parsed_trees()
+        return logits + self.ngrams.logits(trees, self.network.pooled(trees)) if self.ngrams else logits
+
+    def word_effects(self, tree: Tree, target: int) -> np.ndarray:
+        """(words,): each word's part in the target's logit, less the mean of the other classes'."""
+        classes = self.network.classifier.out_features
+        direction = (classes * np.eye(classes, dtype=np.float32)[target] - 1) / (classes - 1)
+        effects = self.network.word_effects(tree, direction)
+        if self.ngrams:
+            effects += self.ngrams.word_effects(tree, direction)
+        if self.ngrams and self.network.context:
+            shares = self.network.context.shares(tree)
+            effects[: len(shares)] += shares @ self.ngrams.dense @ direction
+        return effects
+
+    def save(self, folder: Path) -> None:
+        self.network.save(folder)
+        if self.ngrams:
+            (folder / _NGRAMS).write_bytes(save(asdict(self.ngrams)))
+
+    @classmethod
+    def load(cls, folder: Path, recipe: Recipe) -> Self:
+        ngrams = NGrams(**load_file(folder / _NGRAMS)) if recipe.ngrams else None
+        return cls(HeroNetwork.load(folder, recipe), ngrams)
+
+
+def _fit_ngrams(network: HeroNetwork, task: Task) -> tuple[NGrams, np.ndarray]:
+    """The term, and logits for the validation part from machines that did not learn from it."""
+    from herogeo.ngrams.fitting import fit_ngrams
+
+    parts = [task.train, task.validation] if task.validation_is_spare else [task.train]
+    rows = pd.concat([task.train.rows.assign(split="train"), task.validation.rows.assign(split="validation")])
+    # The folds are cut as the validation part was, since that shows what kind of test is expected.
+    rows = rows.drop(columns="group") if shares_groups(rows, "validation") else rows
+    gold, trees = np.concatenate([task.gold(part) for part in parts]), [part.parsed_trees() for part in parts]
+    folds = make_folds(rows[: len(gold)], _FOLDS, task.recipe.seed)
+    ngrams, logits = fit_ngrams(trees, network.pooled(chain(*trees)), gold, folds, task.recipe.seed)
+    if task.validation_is_spare:
+        return ngrams, logits[len(task.train) :]
+    held_out = task.validation.parsed_trees()
+    return ngrams, ngrams.logits(held_out, network.pooled(held_out))
