@@ -5,22 +5,28 @@ import pandas as pd
 from scipy import stats
 
 REST = "all others"
+#: A label that a class lacks by chance has no variance there, and a t-test would be sure of a difference.
+#: So each side must be expected to have it in this many documents.
+_FEWEST = 10
 
 
 def compare(measures: pd.DataFrame, labels: np.ndarray, groups: np.ndarray | None = None) -> pd.DataFrame:
     """A row for each measure and comparison: the first of two classes with the second, or each with the rest.
 
-    `groups` numbers each document's group. A test that cannot be made, as of a constant, gives NaN.
+    `groups` numbers each document's group. A test that cannot be made, as of a rare label, gives NaN.
     """
     classes, values = sorted(set(labels)), measures.to_numpy(float)
     pairs = [classes] if len(classes) == 2 else [[name, REST] for name in classes]
-    tables = []
+    tables, present = [], (values != 0).mean(axis=0)
     for name, other in pairs:
         inside = labels == name
         columns = _welch(values[inside], values[~inside])
         if groups is not None:
             columns["group_p"] = _jackknife(values, inside, groups)
-        tables.append(pd.DataFrame({"measure": measures.columns, "class": name, "other": other, **columns}))
+        table = pd.DataFrame({"measure": measures.columns, "class": name, "other": other, **columns})
+        rare = (present < 1) & (present * min(inside.sum(), (~inside).sum()) < _FEWEST)
+        table.loc[rare, table.columns.intersection(["d", "t", "p", "group_p"])] = np.nan
+        tables.append(table)
     tests = pd.concat(tables, ignore_index=True)
     for prefix in ("", "group_") if groups is not None else ("",):
         p = tests[f"{prefix}p"].dropna()

@@ -28,7 +28,7 @@ def explain_documents(
     for part in model.parsed(documents, show_progress):
         rows = zip(part.rows["id"], part.rows["text"], part.trees or [], *model.judge(part), strict=True)
         for name, text, tree, probabilities, status in rows:
-            if status != "ok":
+            if tree is None or status != "ok":
                 yield Explanation(name, text, status)
                 continue
             target = int(np.argmax(probabilities)) if toward is None else numbers[class_key(toward)]

@@ -98,6 +98,14 @@ def test_the_tests_are_welchs_with_one_correction_over_all_classes():
     np.testing.assert_allclose(tests["q"].dropna(), stats.false_discovery_control(tests["p"].dropna()))
 
 
+def test_a_rare_label_is_not_found_to_differ_by_chance():
+    labels = np.array(["few"] * 50 + ["many"] * 1000, object)
+    shares = pd.DataFrame(np.random.default_rng(0).random((1050, 200)) < [0.02, 0.5] * 100, dtype=float)
+    assert stats.ttest_ind(shares[:50], shares[50:], equal_var=False).pvalue.min() < 1e-5
+    tests = compare(shares, labels)
+    assert tests["p"].isna().tolist() == [True, False] * 100 and tests["q"].min() > 0.05
+
+
 @pytest.mark.parametrize("mixed", [False, True])
 def test_groups_with_styles_of_their_own_fool_only_the_test_over_documents(mixed):
     random = np.random.default_rng(0)
