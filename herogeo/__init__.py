@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from data_pipeline.errors import InputError
     from herogeo.aggregation import AttentionAggregation, BiGRUAggregation
+    from herogeo.analysis import analyze
+    from herogeo.embedding_files import read_embeddings
     from herogeo.encoder import HeroEncoder
     from herogeo.estimators import HeroClassifier, HeroEmbedder
+    from herogeo.explanation import explain
     from herogeo.graphs.attaching import attach_embeddings
     from herogeo.graphs.converting import to_graphs
     from herogeo.graphs.dataset import TreeDataset
@@ -27,9 +30,12 @@ __all__ = [
     "Model",
     "PretrainedEncoder",
     "TreeDataset",
+    "analyze",
     "attach_embeddings",
+    "explain",
     "from_networkx",
     "load",
+    "read_embeddings",
     "recipe",
     "to_dgl",
     "to_graphs",
@@ -48,9 +54,12 @@ _HOMES = {
     "Model": "herogeo.model",
     "PretrainedEncoder": "herogeo.graphs.pretrained",
     "TreeDataset": "herogeo.graphs.dataset",
+    "analyze": "herogeo.analysis",
     "attach_embeddings": "herogeo.graphs.attaching",
+    "explain": "herogeo.explanation",
     "from_networkx": "herogeo.interop",
     "load": "herogeo.model",
+    "read_embeddings": "herogeo.embedding_files",
     "recipe": "herogeo.recipes",
     "to_dgl": "herogeo.interop",
     "to_graphs": "herogeo.graphs.converting",

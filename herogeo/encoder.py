@@ -83,7 +83,8 @@ class HeroEncoder(nn.Module):
         from herogeo.graphs.boundary import flatten
         from herogeo.graphs.leaves import leaf_rows
 
-        flat = flatten(graph, leaf_rows(leaf_vectors, ids, next(self.parameters()), self.dim), self)
+        weight = next(self.parameters(), leaf_vectors)  # a replica in DataParallel lists none
+        flat = flatten(graph, leaf_rows(leaf_vectors, ids, weight, self.dim), self)
         return self.encode(leaf_vectors, flat.leaf, flat.parent, flat.node_type, flat.label_id).of(flat.place)
 
     @torch.no_grad()

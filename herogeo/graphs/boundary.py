@@ -166,14 +166,18 @@ def _walk(parent: np.ndarray, children: np.ndarray) -> tuple[np.ndarray, np.ndar
     """The nodes below any root in post-order, and each node's next sibling. `children` has elders first."""
     eldest, younger = np.full(len(parent), -1, np.int64), np.full(len(parent), -1, np.int64)
     for child in children[::-1]:
-        younger[child], eldest[parent[child]] = eldest[parent[child]], child
+        younger[child] = eldest[parent[child]]
+        eldest[parent[child]] = child
     order, count = np.empty(len(parent), np.int64), 0
     for root in range(len(parent)):
         node = root if parent[root] < 0 else -1
         while node >= 0:
-            if (below := eldest[node]) >= 0:
-                eldest[node], node = younger[below], below
+            below = eldest[node]
+            if below >= 0:
+                eldest[node] = younger[below]
+                node = below
             else:
-                order[count], node = node, parent[node]
+                order[count] = node
                 count += 1
+                node = parent[node]
     return order[:count], younger

@@ -3,7 +3,7 @@
 import inspect
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import Any
 
 import numpy as np
@@ -69,4 +69,5 @@ def identity(function: Callable[..., Any] | None) -> str:
         settings |= {**outer.globals, **outer.nonlocals}
         code = own.co_code, own.co_consts, own.co_names, function.__defaults__
     plain = sorted((name, value) for name, value in settings.items() if isinstance(value, _PLAIN))
-    return re.sub(" at 0x[0-9a-fA-F]+", "", repr([function, code, plain]))
+    sets = {name: sorted(map(repr, value)) for name, value in settings.items() if isinstance(value, Set)}
+    return re.sub(" at 0x[0-9a-fA-F]+", "", repr([function, code, plain, sets]))

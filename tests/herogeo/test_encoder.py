@@ -1,15 +1,22 @@
+import copy
+
+import networkx as nx
 import numpy as np
 import pytest
 import torch
-from torch_geometric.data import Batch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch_geometric.data import Batch, Data
 from torch_geometric.loader import DataLoader
 
 import herogeo
 from data_pipeline.errors import InputError
+from data_pipeline.parsing import Parsing
 from data_pipeline.preprocess import preprocess
 from data_pipeline.readers import read_input
 from data_pipeline.tree import NodeType
 from herogeo.engines.reference import aggregate
+from herogeo.graphs.leaves import leaf_rows
 
 TREES = "(NS-cause (EDU (NP (DT The) (NN dam)) (VBD broke)) (EDU (NN rain)))\n()\n(EDU (UH Oh))\n"
 
@@ -18,7 +25,7 @@ TREES = "(NS-cause (EDU (NP (DT The) (NN dam)) (VBD broke)) (EDU (NN rain)))\n()
 def data(tmp_path):
     (tmp_path / "a.brackets").write_text(TREES)
     preprocess(read_input(tmp_path / "a.brackets"), tmp_path / "corpus")
-    return herogeo.TreeDataset(tmp_path / "corpus")
+    return herogeo.TreeDataset(tmp_path / "corpus", cache=tmp_path)
 
 
 def distinct_encoder(variant, labels, **options):
@@ -97,8 +104,8 @@ def test_adam_does_not_move_a_label_that_a_step_lacks(data):
     assert moved == ["EDU", "UH"]
 
 
-def test_pygs_loader_batches_graphs_without_changing_a_vector(corpus):
-    data = herogeo.TreeDataset(corpus, split="test").shuffle()
+def test_pygs_loader_batches_graphs_without_changing_a_vector(corpus, tmp_path):
+    data = herogeo.TreeDataset(corpus, split="test", cache=tmp_path).shuffle()
     encoder, table = distinct_encoder("attribute", data.labels), torch.nn.Embedding(len(data.vocabulary), 8)
     batch = next(iter(DataLoader(data, batch_size=5)))
     together = encoder(table(batch.word_id), batch)
@@ -110,14 +117,33 @@ def test_pygs_loader_batches_graphs_without_changing_a_vector(corpus):
     assert table.weight.grad[batch.word_id].any(dim=1).all()
 
 
+def changed(tensor, place, value):
+    tensor = tensor.clone()
+    tensor[place] = value
+    return tensor
+
+
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
-        ("edge_index", lambda edges: edges.flip(0), "parent must come after"),
-        ("edge_index", lambda edges: edges + 5, "parent must come after"),
-        ("position", lambda position: 1 - position, "order of their `position`"),
+        ("edge_index", lambda edges: edges.flip(0), "node 4 has more than one parent.*flip"),
+        ("edge_index", lambda edges: torch.cat([edges, edges[:, :1]], 1), "node 0 has more than one"),
+        ("edge_index", lambda edges: torch.cat([edges, torch.tensor([[11], [7]])], 1), "cycle"),
+        ("edge_index", lambda edges: changed(edges, (1, 4), 4), "cycle"),
+        ("edge_index", lambda edges: edges + 5, "holds 15, which is not one of the 15 nodes"),
+        ("edge_index", lambda edges: edges - 1, "holds -1"),
+        ("edge_index", lambda edges: edges.float(), "integers; got torch.float32"),
+        ("edge_index", lambda edges: edges.T, r"shape \(2, n\)"),
+        ("edge_index", lambda edges: None, "integers; got NoneType"),
+        ("num_nodes", lambda count: 10**12, "at least 999999999987 leaves"),
+        ("num_nodes", lambda count: 0, "at least one node"),
+        ("position", lambda position: position * 0, "siblings 1 and 3 have the same"),
+        ("position", lambda position: position - 1, "negative"),
+        ("position", lambda position: position[1:], "`position` must have the shape"),
         ("node_type", lambda kinds: kinds.roll(1), "nodes without children"),
         ("label_id", lambda labels: labels + 50, "label_id"),
+        ("label_id", lambda labels: labels > 0, "integers; got torch.bool"),
+        ("label_id", lambda labels: None, "use `unified`"),
     ],
 )
 def test_a_malformed_graph_is_refused(data, name, damage, message):
@@ -125,6 +151,126 @@ def test_a_malformed_graph_is_refused(data, name, damage, message):
     batch[name] = damage(batch[name])
     with pytest.raises(InputError, match=message):
         herogeo.HeroEncoder(8, "attribute", data.labels)(torch.zeros(5, 8), batch)
+
+
+@pytest.mark.parametrize(
+    ("vectors", "ids", "message"),
+    [
+        (torch.zeros(5, 8), None, "4 leaves, but 5"),
+        (torch.zeros(4, 6), None, r"\(n, 8\)"),
+        (torch.zeros(4, 8, dtype=torch.long), None, "floats"),
+        (np.zeros((4, 8)), None, "ndarray"),
+        (torch.zeros(4, 8).double(), None, "float64 on cpu, but the encoder"),
+        (torch.zeros(2, 8), torch.tensor([0, 1, 2, 0]), "holds 2, which is not one of the 2 rows"),
+        (torch.zeros(2, 8), torch.zeros(4), "`ids` must be"),
+    ],
+)
+def test_unfit_leaf_vectors_are_refused(data, vectors, ids, message):
+    with pytest.raises(InputError, match=message):
+        herogeo.HeroEncoder(8, "unified")(vectors, data[0], ids)
+
+
+NESTED = st.recursive(
+    st.sampled_from("xyz"),
+    lambda below: st.builds(lambda a, b: [a, *b], st.sampled_from("AB"), st.lists(below, min_size=1)),
+    max_leaves=12,
+).map(lambda tree: ["A", tree])
+
+
+@given(st.lists(NESTED, min_size=1, max_size=3), st.randoms(), st.sampled_from(["fused", "scatter"]))
+def test_any_tree_in_any_numbering_gets_the_vectors_of_the_equations(trees, random, engine):
+    graphs = herogeo.to_graphs(trees)
+    encoder, batch = distinct_encoder("attribute", graphs.labels, engine=engine), Batch.from_data_list(graphs)
+    table, expected = torch.randn(3, 8), []
+
+    def visit(tree):
+        if isinstance(tree, str):
+            expected.append(table[graphs.vocabulary.index(tree)])
+        else:
+            expected.append(aggregate([visit(child) for child in tree[1:]], encoder.grus[f"[{tree[0]}]"]))
+        return expected[-1]
+
+    for tree in trees:
+        visit(tree)
+    expected = torch.stack(expected).detach()
+    old = torch.tensor(random.sample(range(batch.num_nodes), batch.num_nodes))
+    edges = old.argsort()[batch.edge_index][:, torch.randperm(batch.num_edges)]
+    # Positions need only rise, and a graph need not say how many nodes it has.
+    graph = Data(edge_index=edges.int(), position=batch.position[old] * 40_000, label_id=batch.label_id[old])
+    torch.testing.assert_close(encoder(expected[old][batch.level[old] == 0], graph), expected[old])
+
+
+@given(
+    st.lists(st.tuples(st.integers(-1, 5), st.integers(-1, 5)), max_size=5, unique_by=lambda edge: edge[0])
+)
+def test_exactly_the_forests_are_accepted(edges):
+    own = nx.DiGraph([edge[::-1] for edge in edges])
+    own.add_nodes_from(range(5))
+    leaves = torch.randn(sum(not degree for _, degree in own.out_degree), 8)
+    graph = Data(edge_index=torch.tensor(edges, dtype=torch.long).view(-1, 2).T, num_nodes=5)
+    encoder = herogeo.HeroEncoder(8, "level")
+    if len(own) == 5 and nx.is_branching(own):
+        assert torch.equal(encoder(leaves, graph)[[not own[node] for node in range(5)]], leaves)
+    else:
+        with pytest.raises(InputError):
+            encoder(leaves, graph)
+
+
+def test_edges_alone_will_do_and_a_tree_may_be_very_deep():
+    encoder, word, below = distinct_encoder("unified", []), torch.randn(1, 8), torch.arange(1, 50_000)
+    downwards = encoder(word, Data(edge_index=torch.stack([below, below - 1])))
+    assert torch.equal(downwards.flip(0), encoder(word, Data(edge_index=torch.stack([below - 1, below]))))
+    torch.testing.assert_close(downwards[-2], aggregate([word[0]], encoder.grus["[all]"]))
+
+
+@pytest.mark.parametrize("engine", ["scatter", "fused"])
+def test_a_table_and_ids_give_what_the_rows_give(engine):
+    graphs = herogeo.to_graphs([["S", ["N", "a"], ["N", "a"], ["N", "b"]], ["S", ["N", "b"], "a"]])
+    encoder, batch = distinct_encoder("attribute", graphs.labels, engine=engine), Batch.from_data_list(graphs)
+    table = torch.randn(9, 8, requires_grad=True)
+    rows = table[batch.word_id]
+    results = [encoder(rows, batch), encoder(table, batch, batch.word_id), encoder(rows.detach(), batch)]
+    torch.testing.assert_close(results[1:], results[:1] * 2)
+    (own, *_) = torch.autograd.grad(results[0][6].sum(), rows, retain_graph=True)
+    assert not torch.equal(own[0], own[1]), "equal rows that need gradients each get their own"
+    apart, shared = (torch.autograd.grad(nodes.sum(), [table, encoder.grus["[N]"]]) for nodes in results[:2])
+    torch.testing.assert_close(apart, shared)
+
+
+def test_only_rows_with_the_same_bits_count_as_one():
+    table = torch.randn(300, 8)[torch.randint(300, [3000])]
+    table[::7, -1] = table[::7, -1].nextafter(torch.tensor(9.0))
+    rows = leaf_rows(table, None, table, 8)
+    assert torch.equal(table[rows], table) and len(set(rows)) < 1.2 * len(table.unique(dim=0))
+
+
+def test_graphs_of_two_sources_in_one_batch_keep_their_labels():
+    graphs = [herogeo.to_graphs([tree])[0] for tree in (["B", "x"], ["B", ["A", "x"]])]
+    encoder, words = distinct_encoder("attribute", ["B", "A"]), torch.randn(2, 8)
+    apart = torch.cat([encoder(word[None], graph) for word, graph in zip(words, graphs, strict=True)])
+    assert torch.equal(encoder(words, Batch.from_data_list(graphs)), apart)
+    torch.testing.assert_close(apart[1], aggregate([words[0]], encoder.grus["[B]"]))
+
+
+def test_a_pretrained_encoder_gives_the_models_vectors(corpus, model, tmp_path):
+    data, encoder = herogeo.TreeDataset(corpus, "test", cache=tmp_path)[:6], herogeo.PretrainedEncoder(model)
+    encoder, texts = copy.deepcopy(encoder.eval()), data.rows["text"]
+    found = torch.cat([encoder(batch) for batch in DataLoader(data, batch_size=4)])
+    np.testing.assert_allclose(found.detach(), model.embed(texts), atol=1e-5)
+    (nodes,) = model.embed_nodes(Parsing().parse([texts[0]]))
+    np.testing.assert_allclose(encoder.nodes(data[0]).detach(), nodes, atol=1e-6)
+    assert torch.equal(encoder.encoder(encoder.leaves(data[0]), data[0]), encoder.nodes(data[0]))
+
+
+def test_adam_trains_a_pretrained_encoders_words_and_leaves_the_model_alone(data, model):
+    encoder, before = herogeo.PretrainedEncoder(model).eval(), model.embed(["The dam broke."])
+    optimizer, words = torch.optim.Adam(encoder.parameters(), 0.01), encoder.leaves(data[0]).detach()
+    nodes = encoder.encoder(words, data[0])
+    encoder(data[0])[0, 0].backward()
+    optimizer.step()
+    assert not torch.equal(encoder.leaves(data[0]), words)
+    assert not torch.equal(encoder.encoder(words, data[0]), nodes)
+    assert np.array_equal(model.embed(["The dam broke."]), before)
 
 
 def test_the_aggregation_reads_each_group_at_its_true_length():
