@@ -167,6 +167,6 @@ class TextGcn(Network):
 
 def _tensor(matrix: Any) -> Tensor:
     matrix = matrix.tocsr().astype(np.float32).sorted_indices()
-    parts = map(torch.from_numpy, (matrix.indptr, matrix.indices, matrix.data))
+    edges, columns, values = map(torch.from_numpy, (matrix.indptr, matrix.indices, matrix.data))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # that CSR tensors are in beta
-        return torch.sparse_csr_tensor(*parts, size=matrix.shape, check_invariants=False)
+        return torch.sparse_csr_tensor(edges, columns, values, size=matrix.shape, check_invariants=False)

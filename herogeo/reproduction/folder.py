@@ -46,10 +46,10 @@ class Folder:
 
     def _attempt(self, run: Run, wait: bool) -> bool:
         corpus, vectors = self._corpus(run.data), Path(run.recipe.vectors)
-        about = {"data": run.data, "row": run.row, "corpus": corpus_digest(corpus)}
+        about: Result = {"data": run.data, "row": run.row, "corpus": corpus_digest(corpus)}
         about["settings"] = _changes(replace(run.recipe, vectors=vectors.name))
-        key = digest(about, path_digest(vectors) if vectors.is_file() else None)
-        name = f"{run.data}.{run.row}.{key[:12]}"
+        content = path_digest(vectors) if vectors.is_file() else None
+        name = f"{run.data}.{run.row}.{digest(about, content)[:12]}"
         file, checkpoint = self.path / f"results/{name}.json", self.path / f"running/{name}.safetensors"
         try:
             lock = self._lock(name).acquire(blocking=wait)
@@ -58,7 +58,8 @@ class Folder:
         with lock:
             if not file.is_file():
                 log.info("running %s on %s, seed %d", run.row, run.data, run.recipe.seed)
-                write_text([json.dumps(about | self._measure(run, corpus, checkpoint), indent=1)], file)
+                result = about | {"vectors": content} | self._measure(run, corpus, checkpoint)
+                write_text([json.dumps(result, indent=1)], file)
             checkpoint.unlink(missing_ok=True)
         return True
 

@@ -69,9 +69,8 @@ def chosen(results: Results, row: str) -> Results:
     groups = defaultdict(list)
     for result in results:
         if result["row"] == row:
-            groups[json.dumps([result["corpus"], result["settings"] | {"seed": 0}], sort_keys=True)].append(
-                result
-            )
+            choice = result["corpus"], result.get("vectors"), result["settings"] | {"seed": 0}
+            groups[json.dumps(choice, sort_keys=True)].append(result)
     return max(
         groups.values(), key=lambda runs: (len(runs), mean(r.get("validation", 0) for r in runs)), default=[]
     )
