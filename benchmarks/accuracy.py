@@ -1,61 +1,78 @@
-"""The default recipe beside TF-IDF on ReCOVery: on the authors' split, and with publishers held out.
+"""A recipe beside TF-IDF, with the score of each of its parts, and paired intervals.
 
     herogeo preprocess recovery --out corpus
-    python benchmarks/accuracy.py corpus
+    python benchmarks/accuracy.py corpus [--folds] [--seeds 0 1 2] [--set readout=root]
 
-The five folds share no publisher, and their predictions are pooled. In each, HERO picks its epoch on
-publishers held out of the training part.
+With --folds, five folds that share no publisher are scored and pooled. In each, HERO picks its epoch and
+its mix on publishers held out of the other four. Finished runs are kept in --keep, and not run again.
 """
 
 import argparse
 import json
+import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import StratifiedGroupKFold
-from sklearn.pipeline import make_pipeline
-from sklearn.svm import LinearSVC
 
 import herogeo
 from data_pipeline.corpus import read_corpus
-from herogeo.metrics import score
+from data_pipeline.digests import digest
+from herogeo.comparison import summarise
+from herogeo.metrics import softmax
 
 
-def tfidf(known, new, seed):
-    words = TfidfVectorizer(
-        lowercase=False, token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), min_df=2, sublinear_tf=True
-    )
-    fitting = known.rows[known.rows["split"] == "train"]
-    svm = make_pipeline(words, LinearSVC(class_weight="balanced", random_state=seed))
-    svm.fit(fitting["text"], fitting["label"])
-    return np.outer(svm.decision_function(new.rows["text"]), [-1, 1])
+def parts(known, new, recipe):
+    """Probabilities from the whole model, and from its tree and its n-grams alone."""
+    model = herogeo.train(known, recipe)
+    found = {"whole": model.probabilities(new)}
+    if recipe.ngrams:
+        tree = model.network.scores(new)
+        found |= {"tree": softmax(tree), "n-grams": softmax(model.method.scores(new) - tree)}
+    return found
 
 
-def hero(known, new, seed):
-    model = herogeo.train(known, herogeo.recipe(seed=seed))
-    return model.classify(model.embed_trees(new.trees))
+def pooled(documents, fold, recipe, keep):
+    rest = documents if fold.min() < 0 else replace(documents, rows=documents.rows.assign(split="train"))
+    runs = []
+    for number in range(fold.max() + 1):
+        file = keep / f"{digest(documents.digest(), fold, number, recipe)}.npz"
+        if not file.exists():
+            started = time.process_time()
+            np.savez(file, **parts(rest.where(fold != number), documents.where(fold == number), recipe))
+            seconds = time.process_time() - started
+            print(f"{recipe.method}, fold {number}: {seconds:.0f} CPU seconds", file=sys.stderr)
+        runs.append(np.load(file))
+    order = np.argsort(np.argsort(fold[fold >= 0], kind="stable"))
+    return {part: np.concatenate([run[part] for run in runs])[order] for part in runs[0]}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("corpus", type=Path)
-    documents = read_corpus(parser.parse_args().corpus)
+    parser.add_argument("--folds", action="store_true")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--set", nargs="+", default=[], metavar="NAME=VALUE", help="changes to the recipe")
+    parser.add_argument("--keep", type=Path, default=Path("build/accuracy"))
+    options = parser.parse_args()
+    options.keep.mkdir(parents=True, exist_ok=True)
+    documents = read_corpus(options.corpus)
     documents = documents.where(documents.rows["split"] != "unused")
     rows = documents.rows
-    gold, test = (rows["label"] == "real").to_numpy(int), (rows["split"] == "test").to_numpy()
-    folds = StratifiedGroupKFold(5, shuffle=True, random_state=0).split(rows, gold, rows["group"])
-    held_out = [np.isin(np.arange(len(rows)), places) for _, places in folds]
-    unsplit = replace(documents, rows=rows.assign(split="train"))
-    for method, seeds in ((tfidf, [0]), (hero, [0, 1, 2])):
-        for seed in seeds:
-            scores = score(gold[test], method(documents.where(~test), documents.where(test), seed))
-            print(method.__name__, f"authors' split, seed {seed}:", json.dumps(scores), flush=True)
-        pooled = np.zeros((len(rows), 2))
-        for fold in held_out:
-            pooled[fold] = method(unsplit.where(~fold), unsplit.where(fold), 0)
-        print(method.__name__, "publishers held out, seed 0:", json.dumps(score(gold, pooled)), flush=True)
+    fold = np.where(rows["split"] == "test", 0, -1)
+    if options.folds:
+        folds = StratifiedGroupKFold(5, shuffle=True, random_state=0)
+        for number, (_, places) in enumerate(folds.split(rows, rows["label"] == "real", rows["group"])):
+            fold[places] = number
+    runs = {"tfidf": [pooled(documents, fold, herogeo.recipe(method="tfidf"), options.keep)["whole"]]}
+    for seed in options.seeds:
+        recipe = herogeo.recipe(seed=seed, **dict(change.split("=") for change in options.set))
+        for part, probabilities in pooled(documents, fold, recipe, options.keep).items():
+            runs.setdefault(part, []).append(probabilities)
+    for row in summarise(documents, fold, runs):
+        print(json.dumps(row))
 
 
 if __name__ == "__main__":

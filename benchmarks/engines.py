@@ -1,10 +1,13 @@
 """Words a second of each engine and each peer, on the authors' ReCOVery trees, in one run.
 
-    python benchmarks/engines.py [--variant attribute] [--threads 1] [--batch 16] [--peers levels]
+    python benchmarks/engines.py [--variant attribute] [--threads 1 2] [--batch 16] [--device cpu]
 
 A training step is forward, backward and Adam over fixed word vectors. Our engines build their schedule
 inside the timed step; a peer's is built beforehand, which favours the peer. The contenders take turns,
 and each one's best pass counts. First, each must give the same vectors from the same weights.
+
+On a CPU, `limit` is the speed at which the fused engine's matrix products alone would run at the peak
+that a large float32 product reaches on one core. `nodes` is so slow that it gets only the first batch.
 """
 
 import argparse
@@ -12,6 +15,7 @@ import json
 import random
 import sys
 import time
+import timeit
 
 import numpy as np
 import peers
@@ -19,10 +23,11 @@ import torch
 
 from data_pipeline.datasets import read_dataset
 from data_pipeline.tree import NodeType
+from herogeo.batches import NumberedTrees
 from herogeo.encoder import HeroEncoder
-from herogeo.engines import CANDIDATE, RESET, UPDATE, gate
+from herogeo.engines import CANDIDATE, RESET, UPDATE, Forest, gate
+from herogeo.engines.schedule import schedule
 from herogeo.lexicon import Lexicon
-from herogeo.network import NumberedTrees
 
 
 def nested(tree):
@@ -46,16 +51,15 @@ def peer_cell(weight):
 
 
 def contenders(trees, options):
-    """For each name, its parameters and one function a batch that returns the roots' vectors."""
+    """For each name, its module and one function a batch that returns the roots' vectors."""
     forms = sorted({word.lower() for tree in trees for word in tree.words})
     words = {word: row for row, word in enumerate(forms)}
     labels = sorted({label for tree in trees for label in tree.node_label} - {""})
-    vectors = torch.randn(len(words), peers.DIM)
-    groups = np.split(np.arange(len(trees)), range(options.batch, len(trees), options.batch))
+    vectors = torch.randn(len(words), peers.DIM).to(options.device)
     start = HeroEncoder(peers.DIM, options.variant, labels)
     for gru in start.grus.values():
         gru.data += 0.05 * torch.randn_like(gru)
-    numbered = NumberedTrees(trees, Lexicon(list(words), pieces=False), start)
+    numbered = NumberedTrees(trees, Lexicon(list(words), pieces=False), start.label_ids)
     for engine in options.engines:
         encoder = HeroEncoder(peers.DIM, options.variant, labels, engine=engine)
         encoder.load_state_dict(start.state_dict())
@@ -65,15 +69,62 @@ def contenders(trees, options):
             arrays, roots = (leaf, batch.parent, batch.node_type, batch.label_id), batch.edges[1:] - 1
             return lambda: encoder.encode(vectors, *arrays).of(roots)
 
-        yield engine, encoder.parameters(), [ours(numbered.batch(group)) for group in groups]
+        runs = [ours(numbered.batch(group)) for group in groups(trees, options)]
+        yield engine, encoder.to(options.device), runs
     set_id = labels.index if options.variant == "attribute" else lambda _: 0
     forests = [
         peers.Forest([nested(trees[i]) for i in group], lambda w: words[w.lower()], set_id)
-        for group in groups
+        for group in groups(trees, options)
     ]
     for name in options.peers:
-        cells = torch.nn.ModuleList(map(peer_cell, start.grus.values()))
-        yield name, cells.parameters(), [peers.PEERS[name](forest, cells, vectors) for forest in forests]
+        cells = torch.nn.ModuleList(map(peer_cell, start.grus.values())).to(options.device)
+        own = forests[:1] if name == "nodes" else forests
+        yield name, cells, [peers.PEERS[name](forest, cells, vectors) for forest in own]
+
+
+def groups(trees, options):
+    return np.split(np.arange(len(trees)), range(options.batch, len(trees), options.batch))
+
+
+def limit(trees, options):
+    """Words a second, from the products that the schedules ask for, with nothing padded."""
+    torch.set_num_threads(1)
+    square = torch.randn(1024, 1024)
+    peak = 2 * 1024**3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=20))
+    forms = sorted({word.lower() for tree in trees for word in tree.words})
+    numbered = NumberedTrees(trees, Lexicon(forms, pieces=False), lambda labels: np.arange(len(labels)))
+    forward = of_words = 0
+    for batch in map(numbered.batch, groups(trees, options)):
+        key = batch.label_id * (options.variant == "attribute")
+        key[batch.node_type == NodeType.WORD] = batch.bags.rows[batch.leaf]
+        plan = schedule(Forest(batch.parent, key), len(forms), key.max() + 1)
+        # A projection has four blocks of columns, and one more for each reset gate that reads it.
+        blocks = np.diff(plan.block_projections) @ [5, 6, 5, 4] * 2 * peers.DIM * peers.HALF
+        forward += blocks.sum() + (np.diff(plan.job_edges) - 1).sum() * 12 * peers.HALF**2
+        of_words += blocks[plan.block_level == 1].sum()
+    words = sum(len(tree.words) for tree in trees)
+    speeds = {"train": words * peak / (3 * forward - of_words), "infer": words * peak / forward}
+    return {name: round(speed) for name, speed in (speeds | {"GFLOP/s": peak / 1e9}).items()}
+
+
+def train(optimizer, run):
+    optimizer.zero_grad()
+    run().square().mean().backward()
+    optimizer.step()
+
+
+@torch.inference_mode()
+def infer(_, run):
+    run()
+
+
+def speed(step, optimizer, runs, words, device):
+    started = time.perf_counter()
+    for run in runs:
+        step(optimizer, run)
+    if device != "cpu":
+        torch.accelerator.synchronize()
+    return sum(words[: len(runs)]) / (time.perf_counter() - started)
 
 
 def main():
@@ -83,42 +134,36 @@ def main():
     parser.add_argument("--peers", nargs="+", choices=peers.PEERS, default=["levels"])
     parser.add_argument("--documents", type=int, default=256)
     parser.add_argument("--batch", type=int, default=16)
-    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--threads", nargs="+", type=int, default=[1], help="past the first, fused alone")
+    parser.add_argument("--device", default="cpu")
     parser.add_argument("--passes", type=int, default=3)
     options = parser.parse_args()
     sys.setrecursionlimit(20_000)
-    torch.set_num_threads(options.threads)
+    torch.set_num_threads(options.threads[0])
     torch.manual_seed(0)
     trees = random.Random(0).sample(read_dataset("recovery-trees").trees, options.documents)
     entries = {
-        name: (torch.optim.Adam(weights, 1e-4, fused=True), runs)
-        for name, weights, runs in contenders(trees, options)
+        name: (options.threads[0], torch.optim.Adam(module.parameters(), 1e-4, fused=True), runs)
+        for name, module, runs in contenders(trees, options)
     }
-    first, *others = (runs[0]().detach() for _, runs in entries.values())
+    first, *others = (runs[0]().detach() for *_, runs in entries.values())
     for other in others:
         torch.testing.assert_close(other, first, atol=1e-4, rtol=1e-3)
+    entries |= {f"fused, {count} cores": (count, *entries["fused"][1:]) for count in options.threads[1:]}
 
-    def train(optimizer, run):
-        optimizer.zero_grad()
-        run().square().mean().backward()
-        optimizer.step()
-
-    @torch.inference_mode()
-    def infer(_, run):
-        run()
-
-    words, result = sum(len(tree.words) for tree in trees), {name: {} for name in entries}
+    words = [sum(len(trees[i].words) for i in group) for group in groups(trees, options)]
+    result = {name: {"train": 0, "infer": 0} for name in entries}
     for step in (train, infer):
-        seconds = dict.fromkeys(entries, np.inf)
         for _ in range(options.passes):
-            for name, (optimizer, runs) in entries.items():
-                started = time.perf_counter()
-                for run in runs:
-                    step(optimizer, run)
-                seconds[name] = min(seconds[name], time.perf_counter() - started)
-        for name, own in seconds.items():
-            result[name][step.__name__] = round(words / own)
-            result[name][f"{step.__name__}_ratio"] = round(seconds[options.peers[0]] / own, 2)
+            for name, (threads, *work) in entries.items():
+                torch.set_num_threads(threads)
+                found = round(speed(step, *work, words, options.device))
+                result[name][step.__name__] = max(result[name][step.__name__], found)
+    if options.device == "cpu":
+        result["limit"] = limit(trees, options)
+    peer = dict(result[options.peers[0]])
+    for own in result.values():
+        own |= {f"{step}_ratio": round(own[step] / peer[step], 2) for step in peer}
     print(json.dumps(result, indent=1))
 
 

@@ -74,7 +74,7 @@ class ContextLayer(nn.Module):
         return standard / (np.linalg.norm(standard.sum(axis=0)) or 1)
 
 
-class _Source:
+class Source:
     """Reads up to `tokens` tokens of each text (0: all), a window at a time.
 
     The vectors are from two thirds of the way up the encoder, as its top layers serve the task that it was
@@ -138,7 +138,7 @@ class _Source:
             yield _by_word(tree, start[end > start], end[end > start], tokens.numpy()[end > start])
 
 
-_source = cache(_Source)
+_source = cache(Source)
 
 
 def _by_word(tree: Tree, start: np.ndarray, end: np.ndarray, tokens: np.ndarray) -> np.ndarray:

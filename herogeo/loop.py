@@ -1,4 +1,4 @@
-"""The one training loop: Adam over minibatches, with the best epoch on validation kept."""
+"""The one training loop: Adam over minibatches, with the last epoch kept, or the best on validation."""
 
 import logging
 import math
@@ -30,7 +30,7 @@ class _Position:
 
 
 def fit(network: Network, task: Task) -> dict[str, Any]:
-    """Leave the network at its best epoch, and return which that was, with every epoch's scores."""
+    """Leave the network at the epoch to keep, and return which that was, with every epoch's scores."""
     recipe = task.recipe
     examples, validation = network.examples(task.train), network.examples(task.validation)
     gold = task.gold(task.train)
@@ -105,5 +105,6 @@ def _validate(at: _Position, task: Task, loss: float, logits: np.ndarray) -> boo
     at.history.append({"epoch": epoch, "loss": loss, "validation": scores})
     log.info("epoch %d: loss %.4f, validation macro-F1 %.3f", epoch, loss, scores["macro_f1"])
     sureness = float(probabilities[np.arange(len(gold)), gold].mean())
-    at.best = max(at.best, [scores["macro_f1"], sureness, epoch])
+    rank = [scores["macro_f1"], sureness, epoch]
+    at.best = rank if task.recipe.keep_last else max(at.best, rank)
     return True

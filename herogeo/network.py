@@ -77,13 +77,15 @@ class HeroNetwork(Network):
         return self._encode(batch, self._leaves(batch))
 
     def loss(self, batch: Batch, gold: Tensor, weights: Tensor) -> Tensor:
-        """With the `units` readout, each EDU and relation must tell the class on its own.
+        if self.recipe.readout == "units":
+            return self.loss_of_units(*self._encoded(batch), gold, weights)
+        return super().loss(batch, gold, weights)
+
+    def loss_of_units(self, batch: Batch, nodes: NodeVectors, gold: Tensor, weights: Tensor) -> Tensor:
+        """Each EDU and relation must tell the class on its own.
 
         A document can be told by one give-away, such as its publisher's footer. All of its units cannot.
         """
-        if self.recipe.readout != "units":
-            return super().loss(batch, gold, weights)
-        batch, nodes = self._encoded(batch)
         units = self._units(batch)
         logits = self.classifier(_normalised(nodes.of(units)))
         counts = np.diff(np.searchsorted(units, batch.edges))

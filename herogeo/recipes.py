@@ -40,6 +40,7 @@ class Recipe:
     word_dropout: float = 0.0
     balance_classes: bool = False
     epochs: int = 50
+    keep_last: bool = False  #: the last epoch, and not the best on validation
     patience: int = 0  #: stop after this many epochs without a better one; 0 never stops early
     min_steps: int = 0  #: a small corpus gets more epochs, to reach this many steps
     batch_size: int = 1
@@ -81,6 +82,7 @@ RECIPES = {
         word_dropout=0.1,
         balance_classes=True,
         epochs=4,
+        keep_last=True,
         min_steps=100,
         batch_size=16,
         lr=4e-3,
@@ -103,6 +105,8 @@ def recipe(name: RecipeName = "default", **overrides: Any) -> Recipe:
     changes = {key: kinds[key](value) for key, value in overrides.items() if value is not None}
     if "epochs" in changes:
         changes.setdefault("min_steps", 0)
+    if changes.get("patience"):
+        changes.setdefault("keep_last", False)
     if changes.get("ablate", "none") != "none":  # the n-grams would hide what the ablation shows
         changes.setdefault("ngrams", False)
     return replace(start, **changes)

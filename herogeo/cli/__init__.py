@@ -3,6 +3,8 @@
 Each imports what it needs when it runs, so that `--help` and a mistyped option answer at once.
 """
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -35,6 +37,9 @@ def main() -> None:
 
     # PyTorch's idle threads would otherwise spin on the cores that the fused engine needs.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    # Importing PyTorch makes a million objects that live to the end. Collecting them takes half a second.
+    gc.set_threshold(200_000)
+    atexit.register(lambda: "triton" in sys.modules or gc.freeze())  # Triton would report them as leaks
     show_notices()
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:

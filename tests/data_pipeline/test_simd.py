@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_pipeline.simd import PANEL, byte_product, product, sigmoid, tanh
+from data_pipeline.simd import PANEL, blend, byte_product, product, sigmoid, tanh, transpose
 
 
 @numba.njit(_nrt=False)
@@ -58,3 +58,20 @@ def test_activations_are_close_to_the_true_ones():
     x = np.append(np.linspace(-30, 30, 200_001), [-1e30, 1e30]).astype(np.float32)
     true = np.stack([np.tanh(x.astype(float)), (1 + np.tanh(x.astype(float) / 2)) / 2])
     assert np.abs(np.stack(both(x)) - true).max() < 4e-7
+
+
+@numba.njit(_nrt=False)
+def compiled_moves(blended, source, accumulate, turned, matrix):
+    blend(blended, source, np.float32(0.5), accumulate)
+    transpose(turned, matrix)
+
+
+@given(st.integers(0, 30), st.integers(1, 30), st.booleans())
+def test_blend_and_transpose_equal_numpy_and_stay_inside(rows, columns, accumulate):
+    matrix, frame = np.random.default_rng(0).normal(size=(2, 40, 40)).astype(np.float32)
+    expected = frame.copy()
+    expected[0, 3 : 3 + rows] = matrix[0, :rows] / 2 + accumulate * frame[0, 3 : 3 + rows]
+    expected[2 : 2 + columns, 5 : 5 + rows] = matrix[:rows, :columns].T
+    turned = frame[2 : 2 + columns, 5 : 5 + rows]
+    compiled_moves(frame[0, 3 : 3 + rows], matrix[0], accumulate, turned, matrix[:rows, :columns])
+    np.testing.assert_allclose(frame, expected, atol=1e-6)

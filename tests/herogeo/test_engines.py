@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from herogeo.engines import CANDIDATE, RESET, UPDATE, Forest, fused, gate, lanes, reference, scatter
+from herogeo.engines import CANDIDATE, RESET, UPDATE, Forest, fused, gate, lanes, memory, reference, scatter
 
 LEAVES, SETS = 7, 3
 
@@ -135,3 +135,13 @@ def test_the_reference_is_the_papers_equations():
 def test_a_malformed_forest_is_refused(engine, parent, key):
     with pytest.raises(ValueError, match="node"):
         run(engine, Forest(np.array(parent), np.array(key)), 4, torch.float32)
+
+
+def test_recycled_memory_is_never_handed_out_while_a_view_of_it_lives():
+    first = memory.recycled(600, 1000)
+    address, view = first.ctypes.data, torch.from_numpy(first[5:])
+    del first
+    second = memory.recycled(600, 1000)
+    assert second.ctypes.data != address
+    del view
+    assert memory.recycled(590, 1000).ctypes.data == address

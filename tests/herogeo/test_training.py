@@ -22,11 +22,17 @@ def with_columns(corpus, **columns):
     return replace(documents, rows=documents.rows.assign(**columns))
 
 
-def test_it_learns_the_sample_and_keeps_its_best_epoch(model, corpus):
+def test_it_learns_the_sample_and_records_the_score_of_what_it_saved(model, corpus):
     documents = read_corpus(corpus)
+    assert evaluate(model, documents, "validation")["macro_f1"] == model.training["validation"]["macro_f1"]
+    assert evaluate(model, documents)["auc"] > 0.9
+
+
+def test_the_papers_recipe_keeps_its_best_epoch(corpus):
+    recipe = herogeo.recipe("paper", vectors="builtin", dim=8, epochs=6, batch_size=16, lr=0.05)
+    model = herogeo.train(corpus, recipe)
     best = max(epoch["validation"]["macro_f1"] for epoch in model.training["history"])
-    assert evaluate(model, documents, "validation")["macro_f1"] == best
-    assert evaluate(model, documents)["auc"] > 0.8
+    assert evaluate(model, read_corpus(corpus), "validation")["macro_f1"] == best
 
 
 def test_a_seed_repeats_a_model_and_leaves_the_callers_generator_alone(corpus):
