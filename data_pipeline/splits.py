@@ -13,7 +13,7 @@ SHARES = {"train": 0.7, "validation": 0.1, "test": 0.2}
 
 def make_split(rows: pd.DataFrame, seed: int = 0, shares: Mapping[str, float] = SHARES) -> np.ndarray:
     """Each row's part. Every class is shared out alike; equal texts and groups stay on one side."""
-    family = _families(rows)
+    family = families(rows)
     label = pd.factorize(rows["label"], sort=True)[0] if "label" in rows else np.zeros(len(rows), int)
     counts = np.zeros((family.max() + 1, label.max() + 1))
     np.add.at(counts, (family, label), 1)
@@ -75,7 +75,7 @@ def _links(rows: pd.DataFrame) -> dict[str, pd.Series]:
     return links | {"group": rows["group"]} if "group" in rows else links
 
 
-def _families(rows: pd.DataFrame) -> np.ndarray:
+def families(rows: pd.DataFrame) -> np.ndarray:
     """A number for each row, the same for rows joined by any chain of links."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save
 from torch import nn
 
 from data_pipeline.documents import Documents
-from data_pipeline.splits import make_folds, shares_groups
+from data_pipeline.splits import families, make_folds, shares_groups
 from data_pipeline.tree import Tree
 from herogeo.method import Method, Task
 from herogeo.metrics import softmax, temperature
@@ -20,8 +20,9 @@ from herogeo.ngrams import NGrams
 from herogeo.recipes import Recipe
 
 _NGRAMS = "ngrams.safetensors"
-#: The tree's share of the logits, until the validation part shows a better one; and how firmly it is held.
-_USUAL_SHARE, _FIRMNESS = 0.3, 0.1
+#: The tree's share of the logits, until the validation part shows a better one; and how firmly it is held,
+#: against the evidence of one document, or of one group if the validation part has groups of its own.
+_USUAL_SHARE, _FIRMNESS = 0.25, 15
 _FOLDS = 5
 
 
@@ -37,7 +38,9 @@ class Hero(nn.Module, Method):
         network, report = HeroNetwork.fit(task)
         if not task.recipe.ngrams:
             return cls(network), report
-        ngrams, of_ngrams = _fit_ngrams(network, task)
+        rows = _linked_rows(task)
+        ngrams, of_ngrams = _fit_ngrams(network, task, rows)
+        witnesses = len(set(families(rows[len(task.train) :])))
         gold, of_tree = task.gold(task.validation), report["logits"]
         heat = temperature(gold, of_tree)
 
@@ -46,7 +49,7 @@ class Hero(nn.Module, Method):
 
         def cost(share: float) -> float:
             surprise = -np.log(softmax(mixed(share))[np.arange(len(gold)), gold] + 1e-3).mean()
-            return surprise + _FIRMNESS * (share - _USUAL_SHARE) ** 2
+            return witnesses * surprise + _FIRMNESS * (share - _USUAL_SHARE) ** 2
 
         share = float(min(np.arange(2, 19) / 20, key=cost))
         for weight in network.classifier.parameters():
@@ -80,14 +83,15 @@ class Hero(nn.Module, Method):
         return cls(HeroNetwork.load(folder, recipe), ngrams)
 
 
-def _fit_ngrams(network: HeroNetwork, task: Task) -> tuple[NGrams, np.ndarray]:
-    """The term, and logits for the validation part from machines that did not learn from it."""
-    from herogeo.ngrams.fitting import fit_ngrams
-
-    parts = [task.train, task.validation] if task.validation_is_spare else [task.train]
+def _linked_rows(task: Task) -> pd.DataFrame:
+    """Both parts' rows. Groups count only if they keep to one part: that shows what test is expected."""
     rows = pd.concat([task.train.rows.assign(split="train"), task.validation.rows.assign(split="validation")])
-    # The folds are cut as the validation part was, since that shows what kind of test is expected.
-    rows = rows.drop(columns="group") if shares_groups(rows, "validation") else rows
+    return rows.drop(columns="group") if shares_groups(rows, "validation") else rows
+
+
+def _fit_ngrams(network: HeroNetwork, task: Task, rows: pd.DataFrame) -> tuple[NGrams, np.ndarray]:
+    """The term, and logits for the validation part from machines that did not learn from it."""
+    parts = [task.train, task.validation] if task.validation_is_spare else [task.train]
     gold, trees = np.concatenate([task.gold(part) for part in parts]), [part.parsed_trees() for part in parts]
     folds = make_folds(rows[: len(gold)], _FOLDS, task.recipe.seed)
     ngrams, logits = fit_ngrams(trees, network.pooled(chain(*trees)), gold, folds, task.recipe.seed)
