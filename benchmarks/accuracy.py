@@ -38,7 +38,7 @@ def pooled(documents, fold, recipe, keep):
     rest = documents if fold.min() < 0 else replace(documents, rows=documents.rows.assign(split="train"))
     runs = []
     for number in range(fold.max() + 1):
-        file = keep / f"{digest(documents.digest(), fold, number, recipe)}.npz"
+        file = keep / f"{recipe.method}-{digest(documents.digest(), fold, number, recipe)}.npz"
         if not file.exists():
             started = time.process_time()
             np.savez(file, **parts(rest.where(fold != number), documents.where(fold == number), recipe))

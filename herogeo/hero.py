@@ -17,6 +17,7 @@ from herogeo.method import Method, Task
 from herogeo.metrics import softmax, temperature
 from herogeo.network import HeroNetwork
 from herogeo.ngrams import NGrams
+from herogeo.ngrams.fitting import fit_ngrams
 from herogeo.recipes import Recipe
 
 _NGRAMS = "ngrams.safetensors"
