@@ -54,5 +54,5 @@ def main(modules: list[str], epochs: int = 15) -> tuple[float, float]:
 
 
 if __name__ == "__main__":
-    accuracy, commonest = main(sys.argv[1:] or ["argparse", "_pydecimal", "turtle"])
+    accuracy, commonest = main(sys.argv[1:] or ["argparse", "_pydecimal", "tarfile"])
     print(f"test accuracy {accuracy:.3f}; the commonest module {commonest:.3f}")

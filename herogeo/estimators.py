@@ -39,22 +39,24 @@ class _OnTexts(BaseEstimator):
         tags.input_tags.two_d_array = False
         return tags
 
-    def _answers(self, X: Any, answer: Callable[[Documents], np.ndarray], otherwise: Any) -> np.ndarray:
+    def _answers(
+        self, X: Any, answer: Callable[[Documents], np.ndarray], otherwise: np.ndarray
+    ) -> np.ndarray:
         """scikit-learn takes no NaN, so a text that the model has no answer for gets `otherwise`."""
         documents = _documents(X)
-        parsing = self.model_.parsing(documents)
-        parts = list(runs(documents.rows["text"].map(len), _CHARACTERS))
-        answers = [answer(CACHE.parsed(documents.take(part), parsing)) for part in parts]
-        whole = np.concatenate(answers) if answers else answer(documents)
-        whole[np.isnan(whole[:, 0])] = otherwise
-        return whole
+        parsing, answers = self.model_.parsing(documents), np.tile(otherwise, (len(documents), 1))
+        for run in runs(documents.rows["text"].map(len), _CHARACTERS):
+            parts = self.model_.parsed(CACHE.parsed(documents.take(run), parsing))
+            found = np.concatenate([answer(part) for part in parts])
+            np.copyto(answers[run], found, where=~np.isnan(found))
+        return answers
 
 
 class HeroClassifier(ClassifierMixin, _OnTexts):
     """Trains HERO on texts, as `herogeo train` does. A setting that is None is left to the recipe.
 
-    An eighth of the texts is held out to choose the epoch and to calibrate the probabilities.
-    A text that the model cannot judge, such as a blank one, gets the classes' shares in training.
+    An eighth of the texts is held out for validation, which calibrates the probabilities.
+    A text that the model cannot judge, being blank or not English, gets the classes' shares in training.
 
     Args:
         settings: any other settings of the recipe, such as `{"word_dropout": 0.2}`.
@@ -113,7 +115,7 @@ class HeroClassifier(ClassifierMixin, _OnTexts):
         """(texts, classes), in the order of `classes_`."""
         check_is_fitted(self)
         columns = [self.model_.classes.index(str(label)) for label in self.classes_]
-        return self._answers(X, lambda part: self.model_.probabilities(part)[:, columns], self.class_prior_)
+        return self._answers(X, lambda part: self.model_.judge(part)[0][:, columns], self.class_prior_)
 
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_proba(X).argmax(axis=1)
@@ -155,7 +157,8 @@ class HeroEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _OnTexts):
     def transform(self, X: Any) -> np.ndarray:
         """(texts, dim) float32."""
         check_is_fitted(self)
-        return self._answers(X, self.model_.embed_documents, 0)
+        zeros = np.zeros(self._n_features_out, np.float32)
+        return self._answers(X, lambda part: self.model_.embed_trees(part.trees or []), zeros)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -172,15 +175,15 @@ def _documents(X: Any) -> Documents:
 
 
 def _split(documents: Documents, seed: int) -> Documents:
-    """The documents that have a tree, in a training and a validation part."""
+    """The documents that have a tree. `train` takes its own validation part from them, if that can be done."""
     usable = np.array([tree is not None for tree in documents.trees or []], bool)
     if not usable.any():
         raise InputError("there is no usable text to train on")
     if not usable.all():
         log.warning("no usable text, so left out of training: %s", some(documents.rows["id"][~usable]))
     documents = documents.where(usable)
-    split = make_split(documents.rows, seed, {"train": 7 / 8, "validation": 1 / 8})
-    if "validation" not in split:
+    split = np.repeat("train", len(documents))
+    if "validation" not in make_split(documents.rows, seed, {"train": 7 / 8, "validation": 1 / 8}):
         log.warning("too few texts or groups to hold any out, so the probabilities will be overconfident")
         split = np.repeat(["train", "validation"], len(documents))
         documents = documents.take(np.tile(np.arange(len(documents)), 2))

@@ -1,6 +1,5 @@
 """Embeddings as the features of a user's own graph."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -12,6 +11,7 @@ from torch_geometric.data import Data, HeteroData
 
 from data_pipeline.documents import some
 from data_pipeline.errors import InputError
+from herogeo.embedding_files import read_embeddings
 from herogeo.recipes import check_choice
 
 Graph = TypeVar("Graph", Data, HeteroData)
@@ -63,9 +63,7 @@ def attach_embeddings(
 
 
 def _table(embeddings: Any) -> tuple[pd.Index, np.ndarray]:
-    if isinstance(embeddings, str | os.PathLike):
-        from herogeo.embedding_files import read_embeddings
-
+    if isinstance(embeddings, str | Path):
         embeddings = read_embeddings(embeddings)
     if not isinstance(embeddings, tuple | list) or len(embeddings) != 2:
         raise InputError("give the embeddings as a file, or as the pair (ids, vectors)")

@@ -41,7 +41,7 @@ def flatten(graph: Data, leaf: np.ndarray, encoder: "HeroEncoder") -> Flat:
     order = None if _is_ordered(parent, position) else _post_order(parent, position)
     if len(leaf) != (count := np.count_nonzero(is_leaf)):
         raise InputError(f"the graph has {count} leaves, but {len(leaf)} leaf vectors or ids are given")
-    node_type, label_id = _node_types(graph, is_leaf), _label_ids(graph, is_leaf, encoder)
+    node_type, label_id = _node_types(graph, is_leaf, parent), _label_ids(graph, is_leaf, encoder)
     if order is None:
         return Flat(leaf, parent, node_type, label_id, slice(None))
     place = np.full(size + 1, -1)
@@ -103,9 +103,10 @@ def _size(graph: Data, edges: np.ndarray) -> int:
     return int(size)
 
 
-def _node_types(graph: Data, is_leaf: np.ndarray) -> np.ndarray:
+def _node_types(graph: Data, is_leaf: np.ndarray, parent: np.ndarray) -> np.ndarray:
     if "node_type" not in graph:
-        return np.where(is_leaf, NodeType.WORD, NodeType.PHRASE)
+        # Each tree is one unit, so that a readout of units reads its root.
+        return np.select([is_leaf, parent < 0], [NodeType.WORD, NodeType.EDU], NodeType.PHRASE)
     node_type = integers(graph.node_type, "node_type", len(is_leaf))
     if node_type.min() < 0 or node_type.max() >= len(NodeType) or ((node_type == 0) != is_leaf).any():
         raise InputError(

@@ -67,7 +67,7 @@ def _listed(tree: Any, number: int) -> _Listed:
 
 def _nested(tree: Any, number: int) -> _Listed:
     """Each node is met before its children, and the youngest child first: post-order, backwards."""
-    names, above, waiting = [], [], [(tree, -1, 0)]
+    names, above, waiting = list[Any](), list[int](), [(tree, -1, 0)]
     path: dict[int, None] = {}
     while waiting:
         node, parent, depth = waiting.pop()

@@ -16,6 +16,7 @@ from data_pipeline.digests import digest
 from data_pipeline.errors import InputError
 from data_pipeline.parsing import ParserInfo, Parsing
 from data_pipeline.readers import Columns
+from data_pipeline.tree import NodeType
 from herogeo.graphs.layout import Names, tree_graph
 from herogeo.graphs.packing import identity, pack, unpack
 from herogeo.graphs.processing import NODE, tree_store
@@ -118,7 +119,7 @@ class TreeDataset(Dataset):
     def _graph(self, entry: Entry) -> Data:
         nodes = np.frombuffer(entry.content, NODE)
         key, node_type = nodes["key"].astype(np.int64), nodes["type"].astype(np.int64)
-        words = np.flatnonzero(node_type == 0)
+        words = np.flatnonzero(node_type == NodeType.WORD.value)
         word_id, label_id = self._word_ids[key[words]], self._label_ids.take(key, mode="clip")
         label_id[words] = -1
         return tree_graph(

@@ -39,11 +39,14 @@ class Names:
 
 def tree_graph(parent: np.ndarray, **attributes: Any) -> Data:
     """Of a sound tree in post-order. Arrays among the attributes become tensors of int64."""
+    parent, graph = parent.astype(np.int64), Data()
     edges = np.empty((2, len(parent) - 1), np.int64)
     edges[0], edges[1] = np.arange(len(parent) - 1), parent[:-1]
-    level, position = levels_and_positions(np.append(edges[1], -1))
-    attributes = {"edge_index": edges, "level": level, "position": position, **attributes}
-    for name, value in attributes.items():
-        if isinstance(value, np.ndarray):
-            attributes[name] = torch.from_numpy(value.astype(np.int64, copy=False))
-    return Data(**attributes, num_nodes=len(parent))
+    level, position = levels_and_positions(parent)
+    own = {"edge_index": edges, "level": level, "position": position, "num_nodes": len(parent)}
+    # Straight into the store: for a short text, setting attributes would take longer than encoding it.
+    (store,) = graph.stores
+    for name, value in (own | attributes).items():
+        is_array = isinstance(value, np.ndarray)
+        store[name] = torch.from_numpy(value.astype(np.int64, copy=False)) if is_array else value
+    return graph

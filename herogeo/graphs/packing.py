@@ -22,7 +22,7 @@ _REMEDY = "Pass the function as `transform`, which may return anything."
 def pack(graph: Data, label_names: Names) -> bytes:
     if type(graph) is not Data:
         raise InputError(f"pre_transform must return a Data, not {type(graph).__name__}. {_REMEDY}")
-    tensors, described = {}, {}
+    tensors, described = dict[str, Tensor](), dict[str, list[Any]]()
     for name, value in graph.to_dict().items():
         if value is label_names:
             described[name] = ["labels"]

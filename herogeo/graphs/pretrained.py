@@ -32,12 +32,21 @@ class PretrainedEncoder(nn.Module):
         model: a model or its folder; by default the bundled one.
     """
 
+    _numbers: Numbering  #: of the words met so far
+    _known: Bags  #: their bags
+
     def __init__(self, model: Model | str | Path | None = None) -> None:
         super().__init__()
         model = model if isinstance(model, Model) else load(model)
+        if model.recipe.leaves:
+            raise InputError(
+                f"this model's leaves come from {model.recipe.leaves}, which needs texts, not graphs. "
+                "Use a model that was trained without --leaves."
+            )
         self.dim = model.embed_trees([]).shape[1]
-        self.network: Any = deepcopy(model.network)
-        self.network.words = _DenseWords(self.network.words)
+        network: Any = deepcopy(model.network)
+        network.words = _DenseWords(network.words)
+        self.network = network
         self._forget()
         self.train()
 

@@ -14,6 +14,7 @@ from data_pipeline.files import location
 from data_pipeline.parsing import Parsing
 from data_pipeline.preprocess import preprocess
 from data_pipeline.readers import Columns, read_input
+from data_pipeline.tree import NodeType
 from herogeo.batches import _Numbering as Numbering
 from herogeo.graphs.store import Entry, Store, stored
 from herogeo.model import as_documents
@@ -61,7 +62,7 @@ def _entries(corpus: str, shared: dict[str, Any]) -> Iterator[Entry]:
     table = documents.rows.reindex(columns=["id", "label", "split"], fill_value="")
     for (row, *names), tree in zip(table.itertuples(), documents.trees or [], strict=True):
         if tree:
-            nodes, is_word = np.empty(len(tree), NODE), tree.node_type == 0
+            nodes, is_word = np.empty(len(tree), NODE), tree.node_type == NodeType.WORD
             nodes["parent"], nodes["type"] = tree.parent, tree.node_type
             nodes["key"][is_word] = words.of(tree.words)
             nodes["key"][~is_word] = labels.of(tree.node_label[~is_word])

@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 
 import networkx as nx
 import numpy as np
@@ -260,6 +261,24 @@ def test_a_pretrained_encoder_gives_the_models_vectors(corpus, model, tmp_path):
     (nodes,) = model.embed_nodes(Parsing().parse([texts[0]]))
     np.testing.assert_allclose(encoder.nodes(data[0]).detach(), nodes, atol=1e-6)
     assert torch.equal(encoder.encoder(encoder.leaves(data[0]), data[0]), encoder.nodes(data[0]))
+
+
+def test_a_pretrained_encoder_reads_a_tree_without_types_as_one_unit(data, model):
+    encoder, (bare,) = herogeo.PretrainedEncoder(model).eval(), herogeo.to_graphs([["EDU", ["UH", "Oh"]]])
+    assert torch.equal(encoder(bare), encoder(data[1]))
+    with pytest.raises(InputError, match="needs texts"):
+        herogeo.PretrainedEncoder(replace(model, recipe=replace(model.recipe, leaves="roberta-base")))
+
+
+@pytest.mark.parametrize("engine", ["scatter", "fused"])
+def test_the_encoder_trains_under_autocast(data, engine):
+    encoder, below = distinct_encoder("level", [], engine=engine), torch.nn.Linear(3, 8)
+    with torch.autocast("cpu"):
+        leaves = below(torch.randn(4, 3))
+        nodes = encoder(leaves, data[0])
+    torch.testing.assert_close(nodes.float(), encoder(leaves.float(), data[0]), atol=0.05, rtol=0)
+    nodes[-1].sum().backward()
+    assert leaves.dtype == torch.bfloat16 and below.weight.grad.all()
 
 
 def test_adam_trains_a_pretrained_encoders_words_and_leaves_the_model_alone(data, model):

@@ -15,7 +15,8 @@ from sklearn.utils import estimator_checks
 
 import herogeo
 from data_pipeline.parsing import Parsing
-from herogeo import HeroClassifier, HeroEmbedder, estimators
+from herogeo import HeroClassifier, HeroEmbedder
+from herogeo.hero import Hero
 from herogeo.model import as_documents
 from herogeo.tree_cache import CACHE, TreeCache
 
@@ -26,6 +27,7 @@ TEXTS = [
     for text in (f"The council said that the {thing} will open in May.", f"WOW! They hide this {thing}!")
 ]
 LABELS, GROUPS = ["real", "fake"] * len(THINGS), np.repeat(THINGS, 2)
+GERMAN = "Die Schulen bleiben heute geschlossen, weil es in der Nacht sehr stark geschneit hat."
 small = partial(HeroClassifier, variant="unified", dim=10, epochs=3, batch_size=4, lr=0.02)
 
 
@@ -89,11 +91,11 @@ def test_pandas_input_and_any_kind_of_label(names, dtype):
 
 
 def test_a_search_with_groups_parses_each_text_once(parsed, monkeypatch):
-    def train(documents, *others, **options):
-        assert documents.rows.groupby("group")["split"].nunique().max() == 1
-        return herogeo.train(documents, *others, **options)
+    def checked(task, fit=Hero.fit):
+        assert not set(task.train.rows["group"]) & set(task.validation.rows["group"])
+        return fit(task)
 
-    monkeypatch.setattr(estimators, "train", train)
+    monkeypatch.setattr(Hero, "fit", checked)
     search = GridSearchCV(small(), {"lr": [1e-9, 0.02]}, cv=GroupKFold(2), scoring="neg_log_loss")
     # Without metadata routing, `groups` goes to the folds alone.
     with sklearn.config_context(enable_metadata_routing=True):
@@ -113,8 +115,8 @@ def test_the_embedder_in_a_pipeline(model, model_folder, parsed):
     assert table.columns[1] == "heroembedder1" and table.index[0] == 5
 
 
-def test_a_blank_text_gets_an_answer_that_says_nothing(fitted, model):
-    assert fitted.predict_proba([TEXTS[0], " ", None])[1:].tolist() == [[0.5, 0.5]] * 2
+def test_a_blank_or_foreign_text_gets_an_answer_that_says_nothing(fitted, model):
+    assert fitted.predict_proba([TEXTS[0], " ", None, GERMAN])[1:].tolist() == [[0.5, 0.5]] * 3
     embedder = HeroEmbedder(model).fit()
     assert embedder.transform(["Oh.", np.nan]).any(axis=1).tolist() == [True, False]
     assert fitted.predict([]).shape == (0,) and len(embedder.transform([])) == 0
