@@ -3,17 +3,22 @@ BIN := .venv/bin
 DEMO := build/demo
 GPU_THREADS ?= 8
 READY := .venv/.installed
+RUNNABLE := .venv/.runnable
 
 .PHONY: install demo test gpu lint
 
 install: $(READY)
 
-$(READY): pyproject.toml constraints.txt
+$(RUNNABLE): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+$(READY): $(RUNNABLE)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
-demo: $(READY)
+demo: $(RUNNABLE)
 	rm -rf $(DEMO)
 	$(BIN)/herogeo preprocess --out $(DEMO)/corpus
 	$(BIN)/herogeo train $(DEMO)/corpus --variant attribute --out $(DEMO)/model

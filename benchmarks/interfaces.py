@@ -1,80 +1,122 @@
-"""The Python interfaces on small and large inputs, on one core, and the parser as a document grows.
+"""The Python interfaces on one core, from one post to many articles, and the parser as a document grows.
 
     python benchmarks/interfaces.py CORPUS MODEL      # those of `preprocess recovery` and `train`
 
-Each figure is the best of three calls after a first one.
+Each figure is the best of three calls after a first one. A share is of the first speed in its group.
 """
 
-import json
 import sys
 import timeit
 import tracemalloc
-from pathlib import Path
+from functools import partial
 
+import numpy as np
 import torch
 from torch_geometric.loader import DataLoader
 
 import herogeo
 from data_pipeline.corpus import read_corpus
+from data_pipeline.datasets import read_dataset
 from data_pipeline.parser.tokens import draft
 from data_pipeline.parsing import Parsing
+from herogeo import loop
+from herogeo.method import Task
+from herogeo.network import HeroNetwork
+from herogeo.tree_cache import CACHE
 
 
-def cost(work, words, repeat=3):
-    work()
-    seconds = min(timeit.repeat(work, number=1, repeat=repeat))
-    return {
-        "words": words,
-        "milliseconds": round(1000 * seconds, 1),
-        "words a second": round(words / seconds),
+def report(cases, words, repeat=3):
+    first = None
+    for name, work in cases.items():
+        seconds = min(timeit.repeat(work, number=1, repeat=repeat + 1)[1:])
+        first = first or seconds
+        print(
+            f"{name:48} {1000 * seconds:8.1f} ms {words / seconds:9,.0f} words a second {first / seconds:5.0%}"
+        )
+
+
+def raw_text(model, articles):
+    """Here a word is what stands between spaces."""
+    for kind, texts in (("post", read_dataset("constraint").rows["text"]), ("article", articles)):
+        text = sorted(texts, key=len)[len(texts) // 2]
+        calls = {
+            f"{call.__name__}, one {kind}": partial(call, [text]) for call in (model.embed, model.predict)
+        }
+        report(calls, len(text.split()), 10)
+    texts, embedder = articles[:50], herogeo.HeroEmbedder(model).fit()
+    cases = {
+        "embed, 50 articles": lambda: model.embed(texts),
+        "HeroEmbedder, the same": lambda: (CACHE.clear(), embedder.transform(texts)),
     }
+    report(cases, sum(len(text.split()) for text in texts))
 
 
-def peak_megabytes(work):
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak >> 20
+@torch.no_grad()
+def parsed(model, corpus, trees):
+    data, hero = herogeo.TreeDataset(corpus)[: len(trees)], herogeo.PretrainedEncoder(model).eval()
+    encoder, table = hero.encoder, torch.randn(len(data.vocabulary), hero.encoder.dim)
+
+    def loading(step):
+        return lambda: [step(batch).shape for batch in DataLoader(data, 16)]
+
+    cases = {
+        f"embed_trees, {len(trees)} articles": lambda: model.embed_trees(trees),
+        "DataLoader, HeroEncoder, a row a word": loading(lambda batch: encoder(table[batch.word_id], batch)),
+        "DataLoader, HeroEncoder, table and ids": loading(lambda batch: encoder(table, batch, batch.word_id)),
+        "DataLoader, PretrainedEncoder": loading(hero),
+    }
+    report(cases, sum(len(tree.words) for tree in trees))
 
 
-def main(corpus, model):
+def epoch(documents, classes):
+    """The default recipe's loop, validation included, against its engine and optimiser on the same batches."""
+    recipe, count = herogeo.recipe(epochs=1), len(documents)
+    task = Task(documents, documents.take(slice(count // 8)), classes, recipe)
+    network = HeroNetwork.untrained(task)
+    examples = {id(part): network.examples(part) for part in (task.train, task.validation)}
+    network.examples = lambda part: examples[id(part)]  # made once a run, not once an epoch
+    order = np.random.default_rng([recipe.seed, 0]).permutation(count)
+    batches = [examples[id(documents)].batch(members) for members in order.reshape(-1, recipe.batch_size)]
+    leaves = [network.words(batch.bags).detach().requires_grad_() for batch in batches]
+    optimizer = torch.optim.Adam(network.encoder.parameters(), fused=True)
+
+    def engine():
+        for batch, own in zip(batches, leaves, strict=True):
+            nodes = network.encoder.encode(own, batch.leaf, batch.parent, batch.node_type, batch.label_id)
+            nodes.of(np.flatnonzero(batch.node_type >= 3)).square().mean().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+    cases = {
+        "the default recipe's engine, training": engine,
+        "its whole epoch": lambda: loop.fit(network, task),
+    }
+    report(cases, sum(len(tree.words) for tree in documents.trees), 2)
+
+
+def growing(articles):
+    running = " ".join(articles[:200])
+    for size, source in [(size, " ".join(running.split(" ")[:size])) for size in (10_000, 100_000)] + [
+        (size, draft(" ".join(running.split()[:size]), ["sentences"])) for size in (2000, 20_000)
+    ]:
+        tracemalloc.start()
+        Parsing().parse([source])
+        megabytes = tracemalloc.get_traced_memory()[1] >> 20
+        tracemalloc.stop()
+        name = (
+            f"parse, a {'report' if isinstance(source, str) else 'sentence'} of {size} words, {megabytes} MB"
+        )
+        report({name: partial(Parsing().parse, [source])}, size, 1)
+
+
+def main(corpus, folder):
     torch.set_num_threads(1)
-    documents, model, result = read_corpus(Path(corpus)), herogeo.load(model), {}
-    texts, trees = list(documents.rows["text"]), documents.parsed_trees()
-    typical = sorted(texts, key=len)[len(texts) // 2]
-    cases = {"a headline": [documents.rows["title"][0]], "an article": [typical], "100 articles": texts[:100]}
-    for name, some in cases.items():
-        words = sum(len(text.split()) for text in some)
-        result[f"model.embed, {name}"] = cost(lambda some=some: model.embed(some), words)
-    words = sum(len(tree.words) for tree in trees[:256])
-    result["model.embed_trees, 256 parsed articles"] = cost(lambda: model.embed_trees(trees[:256]), words)
-
-    data = herogeo.TreeDataset(corpus)[:256]
-    table, encoder = (
-        torch.randn(len(data.vocabulary), 100),
-        herogeo.HeroEncoder(100, "attribute", data.labels),
-    )
-
-    @torch.no_grad()
-    def through_pyg():
-        for batch in DataLoader(data, batch_size=16):
-            encoder(table[batch.word_id], batch)
-
-    result["DataLoader and HeroEncoder, the same"] = cost(through_pyg, words)
-    running = " ".join(texts[:200]).split(" ")
-    growing = {f"a report of {size} words": " ".join(running[:size]) for size in (10_000, 100_000)}
-    growing |= {
-        f"a sentence of {size} words": draft(" ".join(" ".join(running).split()[:size]), ["sentences"])
-        for size in (2000, 20_000)
-    }
-    for name, source in growing.items():
-
-        def parse(source=source):
-            Parsing().parse([source])
-
-        result[f"parse, {name}"] = cost(parse, int(name.split()[3]), 1) | {"megabytes": peak_megabytes(parse)}
-    print("\n".join(f"{name}: {json.dumps(figures)}" for name, figures in result.items()))
+    documents, model = read_corpus(corpus), herogeo.load(folder)
+    articles = documents.rows["text"].tolist()
+    raw_text(model, articles)
+    parsed(model, corpus, list(documents.trees[:256]))
+    epoch(documents.take(np.arange(256) * (len(documents) // 256)), model.classes)
+    growing(articles)
 
 
 if __name__ == "__main__":
