@@ -175,7 +175,7 @@ def _documents(X: Any) -> Documents:
 
 
 def _split(documents: Documents, seed: int) -> Documents:
-    """The documents that have a tree. `train` takes its own validation part from them, if that can be done."""
+    """The documents that have a tree. `train` takes its own validation part from them, if it can."""
     usable = np.array([tree is not None for tree in documents.trees or []], bool)
     if not usable.any():
         raise InputError("there is no usable text to train on")

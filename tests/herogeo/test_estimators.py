@@ -96,7 +96,8 @@ def test_a_search_with_groups_parses_each_text_once(parsed, monkeypatch):
         return fit(task)
 
     monkeypatch.setattr(Hero, "fit", checked)
-    search = GridSearchCV(small(), {"lr": [1e-9, 0.02]}, cv=GroupKFold(2), scoring="neg_log_loss")
+    tree_alone = small(settings={"ngrams": False})
+    search = GridSearchCV(tree_alone, {"lr": [1e-9, 0.02]}, cv=GroupKFold(2), scoring="neg_log_loss")
     # Without metadata routing, `groups` goes to the folds alone.
     with sklearn.config_context(enable_metadata_routing=True):
         search.estimator.set_fit_request(groups=True)
