@@ -10,6 +10,7 @@ import argparse
 import json
 import random
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -41,7 +42,7 @@ def run(arguments, seconds=None):
             assert not survivors(workers), "a worker outlived its command"
         notices.seek(0)
         printed = notices.read()
-    assert process.returncode <= 0, printed
+    assert process.returncode in (0, -signal.SIGKILL), printed
     return process.returncode == 0, printed
 
 
@@ -59,7 +60,7 @@ def survivors(processes, seconds=30):
 def outcome(out, pattern):
     """The compared files, and every name, since nothing may be left behind."""
     names = sorted(path.relative_to(out) for path in out.rglob("*"))
-    return names, [path.read_bytes() for path in sorted(out.glob(pattern))]
+    return names, [path.read_bytes() for path in sorted(out.glob(pattern)) if path.is_file()]
 
 
 def trial(template, pattern, places, kills, seed):

@@ -79,12 +79,10 @@ class Documents:
     def digest(self) -> str:
         """Changes with any row, tree or parser, not with the name. A corpus's trees are not read for it."""
         rows, trees, stored = self.rows, self.trees or [], None
-        if isinstance(trees, StoredTrees):  # its digest covers the texts too
-            rows, trees, stored = (
-                rows.drop(columns=["text", "fingerprint"], errors="ignore"),
-                [],
-                trees.digest(),
-            )
+        if isinstance(trees, StoredTrees):
+            stored = trees.digest()
+            trees = []
+            rows = rows.drop(columns=["text", "fingerprint"], errors="ignore")  # `stored` covers the texts
         pieces = [
             digest(rows.iloc[run].to_dict("list"), trees[run], (self.sources or [])[run])
             for run in (slice(start, start + 1000) for start in range(0, len(self), 1000))

@@ -12,6 +12,8 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+import pyarrow as pa
+
 from data_pipeline.digests import digest
 from data_pipeline.documents import Documents
 from data_pipeline.draft import Source
@@ -99,6 +101,7 @@ class Job:
         """Local workers only parse, which is most of the work, and so load neither pandas nor a model."""
         with closing(self._parsed([part for shard in shards for part in shard])) as parts:
             for shard in shards:
+                pa.default_memory_pool().release_unused()  # or the process stays as large as it ever was
                 yield finish(islice(parts, len(shard)))
 
     def _parsed(self, parts: list[slice]) -> Generator[Documents, None, None]:

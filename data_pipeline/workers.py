@@ -16,7 +16,8 @@ from typing import Any, TypeVar
 from data_pipeline.errors import InputError, need
 
 log = logging.getLogger(__name__)
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 #: A worker takes about as long to start as this many items take.
 _ITEMS_A_WORKER = 2
 #: Items handed to each worker ahead of time, so that it never waits for the next.

@@ -10,6 +10,7 @@ from filelock import FileLock
 from hypothesis import given
 from hypothesis import strategies as st
 
+from data_pipeline import corpus as storage
 from data_pipeline import preprocess as preprocessing
 from data_pipeline.corpus import MANIFEST, corpus_digest, read_corpus, read_manifest, write_corpus
 from data_pipeline.documents import Documents
@@ -66,6 +67,23 @@ def test_a_run_that_stops_leaves_the_earlier_corpus_whole(folder):
     with pytest.raises(KeyboardInterrupt):
         write_corpus(parts(), folder)
     assert read_corpus(folder).rows["id"].tolist() == list("abcd")
+
+
+@pytest.mark.parametrize("last", ["part-00002.parquet", MANIFEST])
+def test_a_stop_while_the_shards_are_moved_is_mended_by_the_next_run(folder, monkeypatch, last):
+    before = corpus_digest(folder)
+
+    def move(source, target):
+        if target.name == last:
+            raise KeyboardInterrupt
+        source.replace(target)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(storage, "move", move)
+        preprocess(Documents("rows", ROWS), folder, workers=1)
+    assert not storage.is_corpus(folder)
+    preprocess(Documents("rows", ROWS), folder, workers=1)
+    assert corpus_digest(folder) == before
 
 
 def test_someone_elses_folder_and_a_busy_one_are_refused(folder):
