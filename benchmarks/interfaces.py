@@ -30,9 +30,7 @@ def report(cases, words, repeat=3):
     for name, work in cases.items():
         seconds = min(timeit.repeat(work, number=1, repeat=repeat + 1)[1:])
         first = first or seconds
-        print(
-            f"{name:48} {1000 * seconds:8.1f} ms {words / seconds:9,.0f} words a second {first / seconds:5.0%}"
-        )
+        print(f"{name:48} {1000 * seconds:8.1f} ms {words / seconds:9,.0f} words/s {first / seconds:5.0%}")
 
 
 def raw_text(model, articles):
@@ -52,15 +50,16 @@ def raw_text(model, articles):
 
 
 @torch.no_grad()
-def parsed(model, corpus, trees):
-    data, hero = herogeo.TreeDataset(corpus)[: len(trees)], herogeo.PretrainedEncoder(model).eval()
+def parsed(model, source, count):
+    data, hero = herogeo.TreeDataset(source)[:count], herogeo.PretrainedEncoder(model).eval()
+    trees = Parsing().parse(data.rows["text"].tolist())
     encoder, table = hero.encoder, torch.randn(len(data.vocabulary), hero.encoder.dim)
 
     def loading(step):
         return lambda: [step(batch).shape for batch in DataLoader(data, 16)]
 
     cases = {
-        f"embed_trees, {len(trees)} articles": lambda: model.embed_trees(trees),
+        f"embed_trees, {count} documents": lambda: model.embed_trees(trees),
         "DataLoader, HeroEncoder, a row a word": loading(lambda batch: encoder(table[batch.word_id], batch)),
         "DataLoader, HeroEncoder, table and ids": loading(lambda batch: encoder(table, batch, batch.word_id)),
         "DataLoader, PretrainedEncoder": loading(hero),
@@ -69,7 +68,7 @@ def parsed(model, corpus, trees):
 
 
 def epoch(documents, classes):
-    """The default recipe's loop, validation included, against its engine and optimiser on the same batches."""
+    """The default recipe's loop, with validation, against its engine and Adam on the same batches."""
     recipe, count = herogeo.recipe(epochs=1), len(documents)
     task = Task(documents, documents.take(slice(count // 8)), classes, recipe)
     network = HeroNetwork.untrained(task)
@@ -114,7 +113,8 @@ def main(corpus, folder):
     documents, model = read_corpus(corpus), herogeo.load(folder)
     articles = documents.rows["text"].tolist()
     raw_text(model, articles)
-    parsed(model, corpus, list(documents.trees[:256]))
+    parsed(model, corpus, 256)
+    parsed(model, read_dataset("constraint").rows["text"][:1000], 1000)
     epoch(documents.take(np.arange(256) * (len(documents) // 256)), model.classes)
     growing(articles)
 

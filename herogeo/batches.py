@@ -13,7 +13,7 @@ from herogeo.recipes import Ablation
 from herogeo.records import Records
 
 #: `key` is a word's number at a word, and a label's number elsewhere.
-_NODE = np.dtype([("up", np.int32), ("key", np.int32), ("type", np.int8)])
+NODE = np.dtype([("parent", "<i4"), ("key", "<i4"), ("type", "i1")])
 
 
 class Batch(NamedTuple):
@@ -28,13 +28,24 @@ class Batch(NamedTuple):
     context: np.ndarray | None = None  #: a contextual vector for each of the last bags
 
 
-class _Numbering(dict[str, int]):
+class Numbering(dict[str, int]):
+    """Gives each name the next number when it is first asked for."""
+
     def __missing__(self, name: str) -> int:
         self[name] = len(self)
         return self[name]
 
     def of(self, names: np.ndarray) -> np.ndarray:
         return np.fromiter(map(self.__getitem__, names.tolist()), np.int32, len(names))
+
+
+def numbered(tree: Tree, words: Numbering, labels: Numbering) -> np.ndarray:
+    """(nodes,) of NODE."""
+    nodes, is_word = np.empty(len(tree), NODE), tree.node_type == NodeType.WORD
+    nodes["parent"], nodes["type"] = tree.parent, tree.node_type
+    nodes["key"][is_word] = words.of(tree.words)
+    nodes["key"][~is_word] = labels.of(tree.node_label[~is_word])
+    return nodes
 
 
 class NumberedTrees:
@@ -47,22 +58,15 @@ class NumberedTrees:
         label_ids: Callable[[list[str]], np.ndarray],
         context: Sequence[Path] = (),
     ) -> None:
-        words, labels = _Numbering(), _Numbering()
-
-        def numbered(tree: Tree) -> np.ndarray:
-            nodes, is_word = np.empty(len(tree), _NODE), tree.node_type == NodeType.WORD
-            nodes["up"], nodes["type"] = tree.parent - np.arange(len(tree)), tree.node_type
-            nodes["key"][is_word] = words.of(tree.words)
-            nodes["key"][~is_word] = labels.of(tree.node_label[~is_word])
-            return nodes
-
-        self._nodes, self._context = Records(map(numbered, trees), _NODE), context
+        words, labels, self._context = Numbering(), Numbering(), context
+        self._nodes = Records((numbered(tree, words, labels) for tree in trees), NODE)
         self._bags, self._label_ids = lexicon.bags(words), label_ids(list(labels))
         self.sizes = self._nodes.sizes
 
     def batch(self, members: np.ndarray) -> Batch:
         nodes, edges = self._nodes.read(members)
-        parent, key, node_type = nodes["up"] + np.arange(len(nodes)), nodes["key"], nodes["type"].copy()
+        key, node_type = nodes["key"], nodes["type"].copy()
+        parent = nodes["parent"] + np.repeat(edges[:-1], np.diff(edges))
         parent[edges[1:] - 1] = -1
         is_word, context = node_type == NodeType.WORD, None
         words, leaf = np.unique(key[is_word], return_inverse=True)

@@ -109,7 +109,7 @@ def _parts(documents: Documents, seed: int) -> tuple[Documents, Documents, bool]
         raise InputError(f"{name} has only one class ({some(classes)}), and training needs two or more.")
     fitting, validation = (usable.where(usable.rows["split"] == part) for part in ("train", "validation"))
     if is_spare := bool(len(fitting) and not len(validation)):
-        log.warning("the corpus has no validation part, so an eighth of its training part is held out")
+        log.info("the corpus has no validation part, so an eighth of its training part is held out")
         held_out = make_split(fitting.rows, seed, {"train": 7 / 8, "validation": 1 / 8}) == "validation"
         fitting, validation = fitting.where(~held_out), fitting.where(held_out)
     remedy = "Add documents (equal texts, and a group, count as one), or give a split column."

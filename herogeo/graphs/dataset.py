@@ -17,9 +17,10 @@ from data_pipeline.errors import InputError
 from data_pipeline.parsing import ParserInfo, Parsing
 from data_pipeline.readers import Columns
 from data_pipeline.tree import NodeType
+from herogeo.batches import NODE
 from herogeo.graphs.layout import Names, tree_graph
 from herogeo.graphs.packing import identity, pack, unpack
-from herogeo.graphs.processing import NODE, tree_store
+from herogeo.graphs.processing import tree_store
 from herogeo.graphs.store import Entry, stored
 
 

@@ -12,8 +12,7 @@ from torch_geometric.data import Batch as Graphs
 from torch_geometric.data import Data
 
 from data_pipeline.errors import InputError
-from herogeo.batches import Batch
-from herogeo.batches import _Numbering as Numbering
+from herogeo.batches import Batch, Numbering
 from herogeo.encoder import HeroEncoder
 from herogeo.graphs.boundary import flatten
 from herogeo.lexicon import Bags

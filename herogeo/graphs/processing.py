@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pooch
 
 from data_pipeline.corpus import corpus_digest, is_corpus, read_corpus, read_manifest
@@ -14,13 +13,10 @@ from data_pipeline.files import location
 from data_pipeline.parsing import Parsing
 from data_pipeline.preprocess import preprocess
 from data_pipeline.readers import Columns, read_input
-from data_pipeline.tree import NodeType
-from herogeo.batches import _Numbering as Numbering
+from herogeo.batches import Numbering, numbered
 from herogeo.graphs.store import Entry, Store, stored
 from herogeo.model import as_documents
 
-#: `key` is a word's number at a word, and a label's number elsewhere, both in order of appearance.
-NODE = np.dtype([("parent", "<i4"), ("key", "<i4"), ("type", "i1")])
 _FORMAT = 1
 
 
@@ -62,9 +58,5 @@ def _entries(corpus: str, shared: dict[str, Any]) -> Iterator[Entry]:
     table = documents.rows.reindex(columns=["id", "label", "split"], fill_value="")
     for (row, *names), tree in zip(table.itertuples(), documents.trees or [], strict=True):
         if tree:
-            nodes, is_word = np.empty(len(tree), NODE), tree.node_type == NodeType.WORD
-            nodes["parent"], nodes["type"] = tree.parent, tree.node_type
-            nodes["key"][is_word] = words.of(tree.words)
-            nodes["key"][~is_word] = labels.of(tree.node_label[~is_word])
-            yield Entry._make([row, *names, nodes.tobytes()])
+            yield Entry._make([row, *names, numbered(tree, words, labels).tobytes()])
     shared |= {"words": list(words), "labels": list(labels)}

@@ -94,6 +94,7 @@ def test_three_classes_with_the_users_own_names(corpus):
 
 
 def test_without_a_validation_part_one_is_held_out_of_training(corpus, caplog):
+    caplog.set_level("INFO")
     assert herogeo.train(with_columns(corpus, split="train"), QUICK).training["documents"] in (146, 147, 148)
     assert "no validation part" in caplog.text
 
