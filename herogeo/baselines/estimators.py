@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.pipeline import Pipeline
 
 from data_pipeline.documents import Documents
 from herogeo.method import Method, Task
@@ -67,11 +68,11 @@ def logits_of(estimator: BaseEstimator, inputs: Any) -> np.ndarray:
 
 @dataclass
 class Estimator(Method):
-    estimator: BaseEstimator
+    estimator: Pipeline
 
     @classmethod
     @abstractmethod
-    def unfitted(cls, task: Task) -> BaseEstimator: ...
+    def unfitted(cls, task: Task) -> Pipeline: ...
 
     @staticmethod
     def inputs(documents: Documents) -> list[Any]:
@@ -79,7 +80,16 @@ class Estimator(Method):
 
     @classmethod
     def fit(cls, task: Task) -> tuple[Self, dict[str, Any]]:
-        return cls(cls.unfitted(task).fit(cls.inputs(task.train), task.gold(task.train))), {}
+        fitting, gold, held_out = cls.inputs(task.train), task.gold(task.train), cls.inputs(task.validation)
+        estimator, report = cls.fitted(task, fitting, held_out)
+        report["logits"] = logits_of(estimator, held_out)
+        if task.validation_is_spare:
+            estimator = clone(estimator).fit(fitting + held_out, np.append(gold, task.gold(task.validation)))
+        return cls(estimator), report
+
+    @classmethod
+    def fitted(cls, task: Task, fitting: list[Any], held_out: list[Any]) -> tuple[Pipeline, dict[str, Any]]:
+        return cls.unfitted(task).fit(fitting, task.gold(task.train)), {}
 
     def scores(self, documents: Documents) -> np.ndarray:
         return logits_of(self.estimator, self.inputs(documents))

@@ -49,13 +49,13 @@ class Hclf(Estimator):
         return make_pipeline(hclf_features(), StandardScaler(with_mean=False))
 
     @classmethod
-    def fit(cls, task: Task) -> tuple[Self, dict[str, Any]]:
+    def fitted(cls, task: Task, fitting: list[Any], held_out: list[Any]) -> tuple[Pipeline, dict[str, Any]]:
         pipeline, candidates = cls.unfitted(task), classifiers(task.recipe.seed, len(task.train))
-        features, gold = pipeline.fit_transform(cls.inputs(task.train)), task.gold(task.train)
-        held_out, scores = pipeline.transform(cls.inputs(task.validation)), {}
+        features, gold = pipeline.fit_transform(fitting), task.gold(task.train)
+        unseen, scores = pipeline.transform(held_out), {}
         for name, classifier in candidates.items():
-            logits = logits_of(classifier.fit(features, gold), held_out)
+            logits = logits_of(classifier.fit(features, gold), unseen)
             scores[name] = score(task.gold(task.validation), softmax(logits))["macro_f1"]
         best = max(scores, key=scores.__getitem__)
         pipeline.steps.append(("classifier", candidates[best]))
-        return cls(pipeline), {"classifier": best, "classifiers": scores}
+        return pipeline, {"classifier": best, "classifiers": scores}

@@ -25,6 +25,7 @@ def reproduce(
     seeds: Annotated[int | None, Option(min=1, help="A row.", show_default="3 a variant, else 1")] = None,
     epochs: Annotated[int | None, Option(min=1, help="At most.", show_default="50")] = None,
     patience: Annotated[int | None, Option(min=0, help="Stop after this many epochs with no gain.")] = None,
+    batch_size: Annotated[int | None, Option(min=1, help="Documents a step.")] = None,
     lr: Annotated[float | None, Option(help="Adam's learning rate.", show_default="as printed")] = None,
     grid: Annotated[bool, Option("--grid", help="Try the paper's four rates; validation chooses.")] = False,
     run: Annotated[bool, Option(help="Do the missing runs, or only show what is there.")] = True,
@@ -48,6 +49,7 @@ def reproduce(
         vectors=vectors,
         epochs=epochs,
         patience=patience,
+        batch_size=batch_size,
     )
     folder = Folder(out, device)
     if page:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from data_pipeline.documents import some
 from data_pipeline.errors import InputError
@@ -32,6 +32,7 @@ class Plan:
     vectors: str | None = None
     epochs: int | None = None
     patience: int | None = None
+    batch_size: int | None = None
 
     def __post_init__(self) -> None:
         for name in self.tables:
@@ -66,8 +67,10 @@ class Plan:
             return [Recipe()]
         if row in BASELINES and not BASELINES[row].is_network:
             return [recipe("paper", method=row, seed=seed)]
-        vectors = None if row == "text-gcn" else self.vectors or ("builtin" if self.sample else None)
         epochs = 2 if self.sample and self.epochs is None else self.epochs
-        settings = {"vectors": vectors, "epochs": epochs, "patience": self.patience, "seed": seed}
+        settings: dict[str, Any] = {"epochs": epochs, "patience": self.patience, "seed": seed}
+        if row != "text-gcn":
+            vectors = self.vectors or ("builtin" if self.sample else None)
+            settings |= {"vectors": vectors, "batch_size": self.batch_size}
         settings |= HERO_ROWS.get(row, {"method": row})
         return [recipe("paper", lr=lr, **settings) for lr in (GRID if self.grid else [self.lr])]

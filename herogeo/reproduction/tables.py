@@ -28,6 +28,7 @@ _FOLD_SCORES = {
     "f1": "F1",
     "precision_fake": "precision, fake",
 }
+_SETTINGS = {"batch_size": "batch", "epochs": "epochs", "patience": "patience"}
 _MARKED = re.compile(rf"(<!-- table: ({'|'.join(TABLES)}) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -95,7 +96,7 @@ def _how(runs: Results) -> list[str]:
     words = [first["classifier"]] if "classifier" in first else []
     if "epochs" in first:
         words.append(f"lr {settings.get('lr', Recipe.lr):g}")
-        words += [f"{key} {settings[key]}" for key in ("epochs", "patience") if key in settings]
+        words += [f"{name} {settings[key]}" for key, name in _SETTINGS.items() if key in settings]
     runs = sorted(runs, key=lambda run: run["settings"].get("seed", 0))
     epochs = ", ".join(f"{run['best_epoch']} of {run['epochs']}" for run in runs if "epochs" in run)
     bound = "over " if any(run["resumed"] for run in runs) else ""

@@ -44,10 +44,11 @@ def test_the_plan_is_the_papers():
     runs = Plan(tables=["variants", "baselines"], data=["constraint"]).runs()
     assert [run.recipe.seed for run in runs] == [0] * 10 + [1] * 3 + [2] * 3
     assert runs[2].recipe == herogeo.recipe("paper")
-    grid = Plan(rows=["han", "hclf"], data=["constraint"], grid=True, patience=3).runs()
+    grid = Plan(rows=["han", "hclf"], data=["constraint"], grid=True, patience=3, batch_size=4).runs()
     assert [(run.row, run.recipe.lr, run.recipe.patience) for run in grid[1:]] == [
         ("han", lr, 3) for lr in GRID
     ]
+    assert grid[1].recipe.batch_size == 4
     assert grid[0].recipe == herogeo.recipe("paper", method="hclf")
 
 

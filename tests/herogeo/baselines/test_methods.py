@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -14,6 +15,7 @@ from data_pipeline.errors import InputError
 from data_pipeline.preprocess import parse_in_parts
 from herogeo.baselines import BASELINES, hclf
 from herogeo.baselines.estimators import logits_of
+from herogeo.method import Task, method_of
 from herogeo.model import as_documents
 
 ODD_TEXTS = ["Wow", "Zxqv qqq!", 'They said "no".\n\nSee https://example.org, because it rained. ' * 20]
@@ -105,3 +107,18 @@ def test_a_tree_that_points_outside_itself_is_refused(documents, tmp_path):
     model.save(tmp_path / "model")
     with pytest.raises(InputError, match="damaged"):
         herogeo.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("method", ["tfidf", "hclf"])
+def test_a_spare_validation_part_is_scored_unseen_and_then_learned_from(method, documents):
+    recipe, parts = (
+        herogeo.recipe(method=method),
+        (documents.take(slice(0, 18)), documents.take(slice(18, 24))),
+    )
+    task = Task(*parts, ["fake", "other", "real"], recipe)
+    plain, _ = method_of(recipe).fit(task)
+    refitted, report = method_of(recipe).fit(replace(task, validation_is_spare=True))
+    np.testing.assert_allclose(report["logits"], plain.scores(task.validation))
+    whole = documents.take(slice(0, 24))
+    expected = clone(plain.estimator).fit(plain.inputs(whole), task.gold(whole))
+    np.testing.assert_allclose(refitted.scores(whole), logits_of(expected, plain.inputs(whole)))
