@@ -43,7 +43,10 @@ def make_folds(rows: pd.DataFrame, count: int, seed: int = 0) -> np.ndarray:
 def shares_groups(rows: pd.DataFrame, split: str) -> bool:
     """Whether any group of this part is in the training part too."""
     groups = rows.get("group", pd.Series("", rows.index))
-    return bool((set(groups[rows["split"] == split]) & set(groups[rows["split"] == "train"])) - {""})
+    return bool(
+        (set(groups[(rows["split"] == split) | (split == "all")]) & set(groups[rows["split"] == "train"]))
+        - {""}
+    )
 
 
 def report_leaks(rows: pd.DataFrame, splits: Iterable[str] = ("validation", "test")) -> None:

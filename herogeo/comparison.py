@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,12 @@ def summarise(
     reference, table = next(iter(runs.values())), []
     for name, own in runs.items():
         each = [score(gold, probabilities) for probabilities in own]
-        means = {key: value and float(np.mean([one[key] for one in each])) for key, value in each[0].items()}
-        row = {"method": name, **means, "n": len(gold), "each_seed": [one["macro_f1"] for one in each]}
+        means = {key: fmean(one[key] for one in each) for key in each[0] if each[0][key] is not None}
+        row = {
+            "method": name,
+            **each[0] | means,
+            "n": len(gold),
+            "each_seed": [one["macro_f1"] for one in each],
+        }
         table.append(row | bootstrap.summary(own, () if own is reference else reference))
     return table

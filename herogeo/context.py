@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
@@ -13,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from data_pipeline.arrays import runs
-from data_pipeline.digests import digest
+from data_pipeline.digests import digest, path_digest
 from data_pipeline.errors import InputError, need
 from data_pipeline.files import replacing
 from data_pipeline.progress import progress_bar
@@ -83,17 +85,22 @@ class Source:
 
     def __init__(self, name: str, tokens: int, device: str) -> None:
         self.name, self.tokens, self.device = name, tokens, device
+        files = sorted(Path(name).glob("*.*"))
+        self._identity = digest([path_digest(file) for file in files]) if files else name
 
     def files(self, trees: Iterable[Tree]) -> Iterator[Path]:
         """For each tree, a .npy file of (words reached, width) float16."""
-        trees, folder = iter(trees), Path(os.environ.get("HEROGEO_LEAVES") or _scratch().name)
+        trees, kept = iter(trees), os.environ.get("HEROGEO_LEAVES")
+        folder = Path(kept or _scratch().name)
         while some := list(islice(trees, _TREES_AT_ONCE)):
-            keys = (digest(self.name, self.tokens, tree.text(), tree.offsets.tolist()) for tree in some)
+            keys = (digest(self._identity, self.tokens, tree.text(), tree.offsets.tolist()) for tree in some)
             files = [folder / f"{key}.npy" for key in keys]
             if new := {file: tree for file, tree in zip(files, some, strict=True) if not file.exists()}:
                 for file, vectors in zip(new, self._encode(list(new.values())), strict=True):
                     with replacing(file) as staged:
                         np.save(staged, vectors)
+                    if (passing := _passing.get()) is not None and not kept:
+                        passing.append(file)
             yield from files
 
     @cached_property
@@ -105,7 +112,8 @@ class Source:
             config = library.AutoConfig.from_pretrained(self.name, trust_remote_code=False)
             config.num_hidden_layers = max(1, 2 * config.num_hidden_layers // 3)
             safe = {"config": config, "trust_remote_code": False}
-            encoder = library.AutoModel.from_pretrained(self.name, use_safetensors=True, **safe)
+            with torch.random.fork_rng(devices=[]):  # it draws any weight that the file lacks
+                encoder = library.AutoModel.from_pretrained(self.name, use_safetensors=True, **safe)
             return library.AutoTokenizer.from_pretrained(self.name, **safe), encoder.float().eval()
         except (OSError, ValueError, AttributeError) as error:
             cause = str(error).splitlines()[0]
@@ -139,6 +147,19 @@ class Source:
 
 
 _source = cache(Source)
+_passing = ContextVar[list[Path] | None]("passing", default=None)
+
+
+@contextmanager
+def in_passing() -> Iterator[None]:
+    """Vectors computed within are deleted afterwards, so that answering never fills the disk."""
+    token = _passing.set(files := list[Path]())
+    try:
+        yield
+    finally:
+        _passing.reset(token)
+        for file in files:
+            file.unlink(missing_ok=True)
 
 
 def _by_word(tree: Tree, start: np.ndarray, end: np.ndarray, tokens: np.ndarray) -> np.ndarray:

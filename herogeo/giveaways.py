@@ -5,6 +5,8 @@ import logging
 import numpy as np
 import pandas as pd
 
+from data_pipeline.splits import shares_groups
+
 log = logging.getLogger(__name__)
 #: Of the mistakes that always guessing the commonest class makes, the share that a column may still make.
 _MISTAKES_LEFT = 0.2
@@ -12,6 +14,8 @@ _MISTAKES_LEFT = 0.2
 
 def report_giveaways(rows: pd.DataFrame) -> None:
     """Name each column from which the training labels can be looked up, each in the other rows."""
+    if not shares_groups(rows, "test"):  # then the groups are taken care of
+        rows = rows.drop(columns="group", errors="ignore")
     rows = rows[rows["split"] == "train"]
     label, classes = pd.factorize(rows["label"])
     if len(classes) < 2:

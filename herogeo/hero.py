@@ -95,6 +95,8 @@ def _fit_ngrams(network: HeroNetwork, task: Task, rows: pd.DataFrame) -> tuple[N
     parts = [task.train, task.validation] if task.validation_is_spare else [task.train]
     gold, trees = np.concatenate([task.gold(part) for part in parts]), [part.parsed_trees() for part in parts]
     folds = make_folds(rows[: len(gold)], _FOLDS, task.recipe.seed)
+    if any(len(set(folds[gold == one])) < 2 for one in set(gold)):  # a class that is all one group
+        folds = make_folds(rows[: len(gold)].drop(columns="group", errors="ignore"), _FOLDS, task.recipe.seed)
     ngrams, logits = fit_ngrams(trees, network.pooled(chain(*trees)), gold, folds, task.recipe.seed)
     if task.validation_is_spare:
         return ngrams, logits[len(task.train) :]

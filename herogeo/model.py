@@ -17,6 +17,7 @@ from data_pipeline.parsing import ParserInfo, Parsing
 from data_pipeline.preprocess import parse_in_parts
 from data_pipeline.tree import Tree
 from herogeo import storage
+from herogeo.context import in_passing
 from herogeo.hero import Hero
 from herogeo.method import Method
 from herogeo.metrics import softmax
@@ -63,10 +64,11 @@ class Model:
         return self._hero().network
 
     def probabilities(self, documents: Documents, show_progress: bool = False) -> np.ndarray:
-        """For scoring, where no text may be excused for its language."""
+        """For scoring, where no text may be excused for its language, and the same ones come again."""
         parts = self.parsed(documents, show_progress)
         return self._stacked(self._probabilities(part, part.rows["status"] == "ok") for part in parts)
 
+    @in_passing()
     def judge(self, part: Documents) -> tuple[np.ndarray, np.ndarray]:
         """Of parsed documents, the probabilities and each row's status. Only an `ok` row has a verdict."""
         statuses, texts = part.rows["status"].to_numpy(object, copy=True), part.rows["text"].tolist()
@@ -85,6 +87,7 @@ class Model:
         parts = (self.embed_trees(part.trees or []) for part in self.parsed(documents, show_progress))
         return np.concatenate([self.embed_trees([]), *parts])
 
+    @in_passing()
     @torch.no_grad()
     def embed_trees(self, trees: Iterable[Tree | None]) -> np.ndarray:
         network, trees = self.network.eval(), list(trees)
@@ -93,6 +96,7 @@ class Model:
             embeddings[[tree is not None for tree in trees]] = torch.cat(parts).numpy(force=True)
         return embeddings
 
+    @in_passing()
     @torch.no_grad()
     def embed_nodes(self, trees: Sequence[Tree | None]) -> list[np.ndarray]:
         """For each tree, (nodes, dim), in the tree's order of nodes."""
@@ -103,6 +107,7 @@ class Model:
         found = iter(parts)
         return [next(found) if tree else self.embed_trees([]) for tree in trees]
 
+    @in_passing()
     def word_effects(self, tree: Tree, target: int) -> np.ndarray:
         """(words,): how far each word moved the log-odds of the class with this number."""
         self._whole_network()

@@ -52,6 +52,8 @@ class HeroNetwork(Network):
         network.words, network.context, network.encoder.engine = words, context, task.engine
         if start:
             network.encoder.start_from(start.encoder)
+        if task.start and task.start.classes == task.classes:
+            network.classifier = deepcopy(task.start.network.classifier)
         return network
 
     def examples(self, documents: Documents) -> NumberedTrees:

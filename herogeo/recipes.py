@@ -1,6 +1,7 @@
 """The settings of a model and of its training. This module imports nothing heavy."""
 
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any, Literal, get_args
 
 from data_pipeline.errors import InputError
@@ -17,6 +18,7 @@ Readout = Literal["root", "nodes", "units"]
 HERO, VARIANTS = "hero", get_args(Variant)
 #: What a model that starts from another takes over from it.
 INHERITED = ("dim", "aggregator", "vectors", "leaves", "leaf_tokens")
+_HERO_ONLY = ("variant", "aggregator", "ablate", "leaves", "ngrams")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,8 +61,9 @@ class Recipe:
         kinds = {"variant": Variant, "aggregator": Aggregator, "ablate": Ablation, "readout": Readout}
         for option, kind in kinds.items():
             check_choice(option, getattr(self, option), get_args(kind))
-        if self.method != HERO and (self.leaves or self.ngrams or self.ablate != "none"):
-            raise InputError(f"--leaves, --ngrams and --ablate are for HERO, not for {self.method}.")
+        for option in _HERO_ONLY if self.method != HERO else ():
+            if getattr(self, option) != getattr(Recipe, option):
+                raise InputError(f"--{option} is for HERO, and not for {self.method}.")
         if self.leaves and self.ablate in ("syntax", "both"):
             raise InputError("--leaves needs the words as leaves, which this --ablate takes away.")
 
@@ -109,4 +112,10 @@ def recipe(name: RecipeName = "default", **overrides: Any) -> Recipe:
         changes.setdefault("keep_last", False)
     if changes.get("ablate", "none") != "none":  # the n-grams would hide what the ablation shows
         changes.setdefault("ngrams", False)
+    if changes.get("ablate") in ("syntax", "both"):  # a leaf is no longer a word
+        changes.setdefault("word_dropout", 0.0)
+    if changes.get("leaves") and Path(changes["leaves"]).is_dir():
+        changes["leaves"] = str(Path(changes["leaves"]).resolve())
+    if "leaf_tokens" in changes and not changes.get("leaves"):
+        raise InputError("--leaf-tokens needs --leaves.")
     return replace(start, **changes)

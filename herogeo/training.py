@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from data_pipeline.corpus import read_corpus
@@ -110,7 +111,7 @@ def _parts(documents: Documents, seed: int) -> tuple[Documents, Documents, bool]
     fitting, validation = (usable.where(usable.rows["split"] == part) for part in ("train", "validation"))
     if is_spare := bool(len(fitting) and not len(validation)):
         log.info("the corpus has no validation part, so an eighth of its training part is held out")
-        held_out = make_split(fitting.rows, seed, {"train": 7 / 8, "validation": 1 / 8}) == "validation"
+        held_out = _held_out(fitting.rows, seed)
         fitting, validation = fitting.where(~held_out), fitting.where(held_out)
     remedy = "Add documents (equal texts, and a group, count as one), or give a split column."
     learned = set(fitting.rows["label"])
@@ -123,3 +124,12 @@ def _parts(documents: Documents, seed: int) -> tuple[Documents, Documents, bool]
             "no validation document has the class %s, so the epoch is chosen without it", some(missing)
         )
     return fitting, validation, is_spare
+
+
+def _held_out(rows: pd.DataFrame, seed: int) -> np.ndarray:
+    """Whole groups, unless there are too few for each class to be on both sides."""
+    held_out = make_split(rows, seed, {"train": 7 / 8, "validation": 1 / 8}) == "validation"
+    if "group" not in rows or set(rows["label"][held_out]) == set(rows["label"][~held_out]):
+        return held_out
+    log.warning("there are too few groups to hold any out, so the validation scores will be too high")
+    return _held_out(rows.drop(columns="group"), seed)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from data_pipeline.errors import InputError
-from data_pipeline.files import check_unused
+from data_pipeline.files import check_unused, location
 from herogeo import recipes
 from herogeo.baselines import BASELINES
 from herogeo.cli import common
@@ -98,10 +98,8 @@ def evaluate(
     common.mention_sample(documents)
     if not folds:
         return common.print_scores(evaluate(loaded, documents, split, *other), as_json)
-    if split or documents.trees is None:
-        raise InputError(
-            "--folds needs a corpus that preprocess wrote, and uses all its parts: give no --split."
-        )
+    if split or parser or documents.trees is None:
+        raise InputError("--folds takes a whole corpus from preprocess, and no --split or --parser.")
     settings = {name: one.recipe for name, one in zip(names, [*other, loaded], strict=True)}
     common.print_scores(compare(documents, settings, folds, device=device)[-1], as_json)
 
@@ -125,8 +123,9 @@ def compare(
         own: dict[str, Any] = {"variant": name} if name in recipes.VARIANTS else {"method": name}
         own |= {} if name in BASELINES else {"leaves": leaves}
         settings[name] = recipes.recipe(recipe, vectors=vectors, epochs=epochs, **own)
+    if leaves and set(settings) <= set(BASELINES):
+        raise InputError("--leaves is for HERO, which is not among the --methods.")
     from data_pipeline.corpus import read_corpus
-    from data_pipeline.files import location
     from herogeo.comparison import compare
 
     documents = read_corpus(location(corpus))

@@ -13,6 +13,8 @@ from herogeo.ngrams.svm import ENTRY, fit_svms
 from herogeo.records import Records
 
 _MOST_NGRAMS = 400_000
+#: The most by which the odds of a rare class are raised.
+_MOST_LIFT = 3
 _COSTS = np.array([0.1, 0.5, 3.0], np.float32)
 #: The lengths of the constant and of the dense features, beside n-grams of length one.
 _INTERCEPT, _DENSE = 0.3, 0.35
@@ -72,12 +74,13 @@ def _rows(term: NGrams, trees: Iterable[Tree], dense: Iterator[np.ndarray]) -> I
 def _calibrate(margins: np.ndarray, gold: np.ndarray) -> tuple[float, float, np.ndarray, np.ndarray]:
     """The loss, scale and biases of the likeliest `scale * margins + biases`, and those logits.
 
-    Classes are weighted halfway to balance. That is about where macro-F1 is best, and a rare class is heard.
+    Classes are weighted part of the way to balance, which is about where macro-F1 is best.
     """
     from scipy.optimize import minimize
 
     counts = np.bincount(gold)
-    shares = counts[gold] ** -0.5 / np.sqrt(counts).sum()
+    shares = np.sqrt(counts.max() / counts).clip(max=_MOST_LIFT)[gold]
+    shares /= shares.sum()
     targets = (len(gold) * np.eye(len(counts))[gold] + 1) / (len(gold) + len(counts))
 
     def loss(guess: np.ndarray) -> tuple[float, np.ndarray]:

@@ -90,3 +90,5 @@ def test_a_run_can_start_from_a_model(model, corpus, variant):
     # Another variant, or fewer labels, loses the small differences between labels.
     assert np.abs(after - before).mean() < 0.2 * np.abs(before).mean()
     assert torch.allclose(again.network.words.weight, model.network.words.weight, atol=1e-6)
+    heads = (one.network.classifier.weight.flatten() for one in (model, again))
+    assert torch.cosine_similarity(*heads, dim=0) > 0.999

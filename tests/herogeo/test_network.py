@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -97,12 +98,15 @@ def tiny_encoder(few, tmp_path_factory):
     )
     transformers.PreTrainedTokenizerFast(tokenizer_object=cutter, pad_token="_").save_pretrained(folder)
     sizes = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 16}
-    transformers.BertModel(transformers.BertConfig(vocab_size=300, **sizes)).save_pretrained(folder)
+    transformers.BertForMaskedLM(transformers.BertConfig(vocab_size=300, **sizes)).save_pretrained(folder)
     return str(folder)
 
 
 def test_contextual_leaves(corpus, few, tiny_encoder, tmp_path):
-    herogeo.train(corpus, herogeo.recipe(dim=10, epochs=1, leaves=tiny_encoder)).save(tmp_path / "model")
+    cold, warm = (herogeo.train(corpus, herogeo.recipe(dim=10, epochs=1, leaves=tiny_encoder)) for _ in "12")
+    assert cold.training == warm.training
+    cold.save(tmp_path / "model")
+    kept = set(Path(herogeo.context._scratch().name).iterdir())
     model, long = herogeo.load(tmp_path / "model"), " ".join(few.rows["text"])
     assert_effects_add_up(model, few.take(slice(2)))
     np.testing.assert_allclose(
@@ -113,6 +117,7 @@ def test_contextual_leaves(corpus, few, tiny_encoder, tmp_path):
     the = model.embed_nodes([tree])[0][tree.node_type == NodeType.WORD][tree.words == "the"]
     # Within the encoder's reach a word's vector depends on its context. Past that it is the word's own.
     assert not np.allclose(the[0], the[1]) and np.array_equal(the[-1], the[-2])
+    assert set(Path(herogeo.context._scratch().name).iterdir()) == kept
     everything = herogeo.context.Source(tiny_encoder, 0, "cpu")
     assert np.load(*everything.files([tree])).shape == (len(tree.words), 16)
 

@@ -139,3 +139,26 @@ def test_scores_worked_by_hand():
         "calibration_error": (0.2 + 0.2 + 1.2) / 5,
     }
     assert found == pytest.approx(expected)
+
+
+def test_a_class_that_is_all_one_group_is_still_learned(corpus):
+    documents = read_corpus(corpus)
+    rows = documents.rows
+    groups = np.where(rows["label"] == "fake", "site", rows["id"])
+    split = np.where(rows["split"] == "test", "test", "train")
+    grouped = with_columns(corpus, group=np.where(split == "test", "", groups), split=split)
+    assert evaluate(herogeo.train(grouped, QUICK), grouped)["macro_f1"] > 0.85
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"method": "han", "variant": "level"}, "--variant is for HERO"),
+        ({"leaf_tokens": 9}, "needs --leaves"),
+        ({"leaves": "an/encoder", "ablate": "syntax"}, "needs the words"),
+        ({"epoch": 3}, "the setting is one of"),
+    ],
+)
+def test_no_setting_is_ignored_in_silence(settings, message):
+    with pytest.raises(InputError, match=message):
+        herogeo.recipe(**settings)
