@@ -27,7 +27,7 @@ from data_pipeline.tree import Spans, Tree
 LONGEST_STRETCH = 200
 #: Goes up with any change of code that changes trees.
 _REVISION = 1
-_BATCH_WORDS = 20_000
+_BATCH_WORDS = 6000
 _PASS_WORDS = 2000
 
 

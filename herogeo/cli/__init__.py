@@ -37,6 +37,8 @@ def main() -> None:
 
     # PyTorch's idle threads would otherwise spin on the cores that the fused engine needs.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    # Arrow's own allocator keeps what it has freed.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Importing PyTorch makes a million objects that live to the end. Collecting them takes half a second.
     gc.set_threshold(200_000)
     atexit.register(lambda: "triton" in sys.modules or gc.freeze())  # Triton would report them as leaks

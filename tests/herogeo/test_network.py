@@ -106,13 +106,13 @@ def test_contextual_leaves(corpus, few, tiny_encoder, tmp_path):
     cold, warm = (herogeo.train(corpus, herogeo.recipe(dim=10, epochs=1, leaves=tiny_encoder)) for _ in "12")
     assert cold.training == warm.training
     cold.save(tmp_path / "model")
-    kept = set(Path(herogeo.context._scratch().name).iterdir())
     model, long = herogeo.load(tmp_path / "model"), " ".join(few.rows["text"])
     assert_effects_add_up(model, few.take(slice(2)))
     np.testing.assert_allclose(
         model.probabilities(few)[3], model.predict_proba(few.rows["text"][3:4])[0], 1e-4
     )
 
+    kept = set(Path(herogeo.context._scratch().name).iterdir())
     ((tree,),) = (part.trees for part in model.parsed(herogeo.model.as_documents([long])))
     the = model.embed_nodes([tree])[0][tree.node_type == NodeType.WORD][tree.words == "the"]
     # Within the encoder's reach a word's vector depends on its context. Past that it is the word's own.
