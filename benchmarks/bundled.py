@@ -10,7 +10,6 @@ words. That keeps in the embeddings what the labels alone would throw away.
 
 import argparse
 import json
-import logging
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,13 +18,16 @@ import numpy as np
 import pandas as pd
 import torch
 from sklearn.decomposition import PCA
-from sklearn.linear_model import LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch.nn import functional
 
 import herogeo
 from data_pipeline.corpus import read_corpus
+from data_pipeline.parsing import Parsing
+from data_pipeline.progress import show_notices
 from data_pipeline.tree import NodeType
 from herogeo.context import Source
 from herogeo.evaluation import evaluate
@@ -40,7 +42,7 @@ from herogeo.vectors import load_vectors
 SEEN, UNSEEN = ("recovery", "constraint", "fakenewsnet"), ("coaid", "liar")
 TEACHER, PEER = "distilbert/distilroberta-base", "sentence-transformers/all-MiniLM-L6-v2"
 RECIPE = herogeo.recipe(variant="unified", epochs=8, batch_size=32)
-TAUGHT_WIDTH, TEACHING, FORMS_KEPT = 96, 4.0, 12_000
+TAUGHT_WIDTH, TEACHING, FORMS_KEPT, ARTICLE_WORDS = 96, 4.0, 12_000, 150
 
 
 class Taught(HeroNetwork):
@@ -92,9 +94,23 @@ def train(corpora, out):
     classes = ["fake", "real"]
     network, _ = Taught.fit(Task(fitting, validation, classes, RECIPE))
     start = herogeo.Model(Hero(network), RECIPE, classes, documents.parser)
-    model = herogeo.train(documents, replace(RECIPE, epochs=1, lr=1e-4), init=start)
+    model = herogeo.train(with_excerpts(documents), replace(RECIPE, epochs=1, lr=1e-4), init=start)
     shrink(model.method)
     model.save(out)
+
+
+def with_excerpts(documents):
+    """Add two runs of a few sentences from each article. Or else every short text would be a post."""
+    generator, excerpts = np.random.default_rng(0), []
+    rows = documents.rows.assign(group=documents.rows.index.astype(str))
+    for row, tree in zip(rows.to_dict("records"), documents.trees, strict=True):
+        starts = np.append(tree.offsets[tree.sentence_starts, 0], len(row["text"]))
+        for count in (1, generator.integers(2, 6)) if len(tree.words) > ARTICLE_WORDS else ():
+            first = generator.integers(max(1, len(starts) - count))
+            start, end = starts[first : first + count + 1][[0, -1]]
+            excerpts.append(row | {"text": row["text"][start:end]})
+    trees = documents.trees + Parsing().parse([row["text"] for row in excerpts])
+    return replace(documents, rows=pd.concat([rows, pd.DataFrame(excerpts)], ignore_index=True), trees=trees)
 
 
 def shrink(hero):
@@ -131,6 +147,12 @@ def sentence_vectors(texts):
     return vectors.numpy()
 
 
+def probe(vectors, gold):
+    regression = LogisticRegression(class_weight="balanced", max_iter=300)
+    search = GridSearchCV(regression, {"C": [1e-3, 1e-2, 0.1, 1]}, scoring="f1_macro", cv=3)
+    return make_pipeline(StandardScaler(), search).fit(vectors, gold)
+
+
 def score_all(corpora, folder, glove):
     model = herogeo.load(folder)
     for name in (*SEEN, "coaid"):
@@ -147,9 +169,7 @@ def score_all(corpora, folder, glove):
             PEER: sentence_vectors(rows["text"].tolist()),
         }
         for kind, vectors in kinds.items():
-            settings = {"cv": 3, "scoring": "f1_macro", "class_weight": "balanced", "max_iter": 300}
-            probe = make_pipeline(StandardScaler(), LogisticRegressionCV(Cs=[1e-3, 1e-2, 0.1, 1], **settings))
-            own = [probe.fit(vectors[~test], gold[~test]).predict_proba(vectors[test])]
+            own = [probe(vectors[~test], gold[~test]).predict_proba(vectors[test])]
             print(name, kind, json.dumps(score(gold[test], *own) | bootstrap.summary(own, ours)), flush=True)
             ours = ours or own
 
@@ -161,7 +181,7 @@ if __name__ == "__main__":
     parser.add_argument("model", type=Path)
     parser.add_argument("--vectors", default="glove")
     options = parser.parse_args()
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    show_notices()
     if options.step == "train":
         train(options.corpora, options.model)
     else:

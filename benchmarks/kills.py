@@ -1,6 +1,6 @@
 """Kill a command at twenty seeded random moments, run it again each time, and compare with an unbroken run.
 
-    python benchmarks/kills.py [preprocess] [embed] [train] [--input INPUT] [--model DIR] [--kills 20]
+    python benchmarks/kills.py [preprocess] [embed] [train] [reproduce] [--input INPUT] [--kills 20]
 
 Only the command's own process gets the SIGKILL; its workers must end by themselves. A run that ends before
 its moment is compared and deleted, and the next starts from nothing. So is the last, which is not killed.
@@ -9,6 +9,7 @@ its moment is compared and deleted, and the next starts from nothing. So is the 
 import argparse
 import json
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -24,8 +25,10 @@ import psutil
 COMMANDS = {
     "preprocess": ("preprocess {input} --workers 2 --out {out}/corpus", "corpus/*"),
     "embed": ("embed {input} {model} --threads 2 --out {out}/vectors.parquet", "vectors.parquet"),
-    "train": ("train {corpus} --out {out}/model", "model/weights.safetensors"),
+    "train": ("train {corpus} --out {out}/model", "model/*"),
+    "reproduce": ("reproduce variants --sample --rows unified,level --out {out}", "results/*"),
 }
+_TIMING = re.compile(rb'"(cpu_seconds|resumed)": .*')
 
 
 def run(arguments, seconds=None):
@@ -60,7 +63,8 @@ def survivors(processes, seconds=30):
 def outcome(out, pattern):
     """The compared files, and every name, since nothing may be left behind."""
     names = sorted(path.relative_to(out) for path in out.rglob("*"))
-    return names, [path.read_bytes() for path in sorted(out.glob(pattern)) if path.is_file()]
+    files = (path for path in sorted(out.glob(pattern)) if path.is_file())
+    return names, [_TIMING.sub(b"", file.read_bytes()) for file in files]
 
 
 def trial(template, pattern, places, kills, seed):

@@ -43,10 +43,15 @@ def plain(word: str) -> str:
     return "".join(char for char in unicodedata.normalize("NFKD", word) if not unicodedata.combining(char))
 
 
+def composed(word: str) -> str:
+    """An accent and its letter as one character, whichever way the file had them."""
+    return unicodedata.normalize("NFC", word)
+
+
 def shape(word: str) -> str:
     """The look of a word, with runs cut to two: `COVID-19` is `XX-dd` and `Cases` is `Xxx`."""
     marks = ""
-    for char in unicodedata.normalize("NFC", word)[:24]:
+    for char in composed(word)[:24]:
         mark = "X" if char.isupper() else "x" if char.isalpha() else "d" if char.isdigit() else char
         if not marks.endswith(mark * 2):
             marks += mark

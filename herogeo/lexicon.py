@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from data_pipeline.arrays import bounds, ranges
-from data_pipeline.pieces import Pieces, shape
+from data_pipeline.pieces import Pieces, composed, shape
 
 #: A cased word or a shape gets a vector of its own if it stands in this many training documents,
 #: and is among this many commonest.
@@ -51,7 +51,7 @@ class Lexicon:
 
     def extended(self, documents: Iterable[Iterable[str]]) -> "Lexicon":
         """With rows for the case and shape of words, which carry style and which pretrained vectors lack."""
-        counts = Counter(word for document in documents for word in set(document))
+        counts = Counter(word for document in documents for word in set(map(composed, set(document))))
         shapes = Counter[str]()
         for word, count in counts.items():
             shapes[shape(word)] += count
@@ -72,6 +72,7 @@ class Lexicon:
         weights: list[float] = []
         edges = [0]
         for word in words:
+            word = word if word in self._forms or word in self._words else composed(word)
             found = self._pretrained(word)
             own = [row for row in (self._forms.get(word), self._shapes.get(shape(word))) if row is not None]
             rows += found + own

@@ -8,7 +8,7 @@ from zlib import crc32
 import numpy as np
 
 from data_pipeline.arrays import bounds
-from data_pipeline.pieces import shape
+from data_pipeline.pieces import composed, shape
 from data_pipeline.tree import Tree
 
 WORDS, STYLE, LETTERS = VIEWS = range(3)
@@ -64,13 +64,13 @@ def _hashes(word: str, tag: str) -> tuple[int, int]:
 
 @lru_cache(2**16)
 def _letters(word: str) -> np.ndarray:
-    padded = f" {word[:_LONGEST_WORD]} "
+    padded = f" {composed(word)[:_LONGEST_WORD]} "
     runs = (padded[start : start + size] for size in range(2, 6) for start in range(len(padded) - size + 1))
     return _key(LETTERS, _mixed(np.array([_hash(run) for run in runs], np.uint64)))
 
 
 def _hash(text: str) -> int:
-    return crc32(text.encode(errors="replace"))
+    return crc32(composed(text).encode(errors="replace"))
 
 
 def _mixed(values: np.ndarray) -> np.ndarray:

@@ -1,7 +1,9 @@
+import io
 import json
 import shutil
 import subprocess
 import sys
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -86,3 +88,22 @@ def test_slow_imports_are_left_until_needed(model_folder, tmp_path, program, unw
     )
     imported = set(printed.stdout.splitlines()[-1].split())
     assert "herogeo.cli" in imported and not imported & unwanted
+
+
+def test_the_bundled_model_needs_no_folder_and_reads_accents_either_way(cli):
+    examples = Path(__file__).parents[2] / "examples/articles"
+    assert pd.read_csv(io.StringIO(cli("predict", examples).out))["label"].tolist() == ["real", "fake"]
+    text = "Beyoncé and José met the café's owner in São Paulo."
+    first, second = herogeo.load().predict_proba([text, unicodedata.normalize("NFD", text)])
+    assert first.tolist() == second.tolist()
+    assert sum(file.stat().st_size for file in herogeo.model.BUNDLED.iterdir()) < 15_000_000
+
+
+def test_one_changed_byte_in_any_file_is_noticed(model_folder, tmp_path):
+    for name in ("weights.safetensors", "ngrams.safetensors", "network.json"):
+        copy = Path(shutil.copytree(model_folder, tmp_path / name))
+        content = bytearray((copy / name).read_bytes())
+        content[-9] ^= 1
+        (copy / name).write_bytes(content)
+        with pytest.raises(InputError, match=f"damaged.*{name}"):
+            herogeo.load(copy)
