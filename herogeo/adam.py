@@ -45,6 +45,6 @@ class Adam:
 
 def _update(entries: list[tuple[Tensor, ...]], lr: float, divisor: Tensor | None) -> None:
     weights, means, squares, gradients, steps = map(list, zip(*entries, strict=True))
-    tensors = weights, gradients, means, squares, [], steps
+    tensors = weights, gradients, means, squares, list[Tensor](), steps
     usual = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0, "amsgrad": False}
     adam(*tensors, fused=True, grad_scale=divisor, lr=lr, maximize=False, **usual)  # type: ignore[arg-type]

@@ -49,7 +49,7 @@ class ContextLayer(nn.Module):
                 vectors = np.load(file).astype(float)
                 mean, square = (part.sum(axis=0) / max(len(vectors), 1) for part in (vectors, vectors**2))
                 sums = sums + np.stack([mean, square, mean**2]) / len(trees)
-        layer = cls(recipe, sums.shape[1])
+        layer = cls(recipe, len(sums[0]))
         layer.mean[:] = torch.from_numpy(sums[0])
         layer.spread[:] = torch.from_numpy(sums[1:] - sums[0] ** 2).clamp(min=1e-8).sqrt()
         return layer
@@ -132,7 +132,7 @@ class Source:
         owner = np.array(cut["overflow_to_sample_mapping"])
         place = np.arange(len(owner)) - np.searchsorted(owner, owner)
         read = np.flatnonzero(place * _WINDOW < (self.tokens or np.inf))
-        windows = sorted(read, key=lambda window: len(cut["input_ids"][window]))
+        windows = sorted(read.tolist(), key=lambda window: len(cut["input_ids"][window]))
         states: dict[int, torch.Tensor] = {}
         for part in runs((len(cut["input_ids"][window]) for window in windows), _CALL):
             ids = {"input_ids": [cut["input_ids"][window] for window in windows[part]]}

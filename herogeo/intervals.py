@@ -15,8 +15,8 @@ class Bootstrap:
     """Draws documents with replacement, or whole groups if the question is how new groups would score."""
 
     def __init__(self, gold: np.ndarray, rows: pd.DataFrame, by_group: bool) -> None:
-        groups = rows["group"].to_numpy(object) if by_group and "group" in rows else np.full(len(gold), "")
-        self._unit, names = pd.factorize(np.where(groups == "", None, groups))
+        groups = rows["group"] if by_group and "group" in rows else pd.Series("", rows.index)
+        self._unit, names = pd.factorize(groups.mask(groups == ""))
         self.draws = "groups" if len(names) >= _FEWEST_GROUPS else "documents"
         alone = (self._unit < 0) | (self.draws == "documents")
         self._unit = pd.factorize(np.where(alone, -1 - np.arange(len(gold)), self._unit))[0]
@@ -41,8 +41,8 @@ class Bootstrap:
         for run, probabilities in enumerate(runs):
             predicted = probabilities.argmax(axis=1)
             for named in (self._gold, predicted):
-                np.add.at(counts, (self._unit, 0, run, named), predicted == self._gold)
-                np.add.at(counts, (self._unit, 1, run, named), 1)
+                np.add.at(counts[:, 0, run], (self._unit, named), predicted == self._gold)
+                np.add.at(counts[:, 1, run], (self._unit, named), 1)
         generator = np.random.default_rng(0)
         times = (np.bincount(generator.integers(units, size=units), minlength=units) for _ in range(_DRAWS))
         sums = np.stack([counts.sum(axis=0), *(np.tensordot(own, counts, 1) for own in times)])

@@ -151,10 +151,11 @@ class HeroNetwork(Network):
         roots = np.flatnonzero(batch.parent < 0)
         if self.recipe.readout == "root":
             return mean(nodes.of(roots), roots)
-        return sum(
+        root, rest = (
             _normalised(mean(nodes.of(members), members), spread_of and mean(spread_of.of(members), members))
             for members in (roots, np.arange(len(batch.parent)))
         )
+        return root + rest
 
     def _units(self, batch: Batch) -> np.ndarray:
         """The EDUs and relations. Without syntax, those are all the nodes."""

@@ -41,7 +41,7 @@ def main() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Importing PyTorch makes a million objects that live to the end. Collecting them takes half a second.
     gc.set_threshold(200_000)
-    atexit.register(lambda: "triton" in sys.modules or gc.freeze())  # Triton would report them as leaks
+    atexit.register(_skip_the_last_collection)
     show_notices()
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
@@ -49,3 +49,8 @@ def main() -> None:
     except (InputError, OSError) as error:
         logging.getLogger(__name__).error("%s", error)
         sys.exit(1)
+
+
+def _skip_the_last_collection() -> None:
+    if "triton" not in sys.modules:  # which would report its objects as leaks
+        gc.freeze()

@@ -43,7 +43,7 @@ class NGrams:
         parts = value * (self.weights[column] @ direction) / repeats
         by_key = dict(zip(self.keys[column].tolist(), parts.tolist(), strict=True))
         each = np.array([by_key.get(key, 0) for key in found.key.tolist()])
-        return sum(np.bincount(end, each / 2, len(tree.words)) for end in (found.first, found.last))
+        return np.bincount(np.append(found.first, found.last), np.tile(each / 2, 2), len(tree.words))
 
     def entries(self, trees: Sequence[Tree], found: Occurrences) -> tuple[np.ndarray, ...]:
         """The trees' vectors, as a sparse matrix: each entry's row, column, value and count."""
