@@ -62,7 +62,8 @@ def answer(
     job = plan(documents, model.parsing(documents), torch.get_num_threads(), scheduler, out is not None)
     job = replace(job, most_parts=1) if level == "node" else job  # a part has 20 MB of node vectors
     model.check_parser(job.documents.parser)
-    finish = _Answers(None if scheduler else model, folder and folder.absolute(), level, device, model.digest)
+    folder = folder.absolute() if folder and folder.exists() else None  # or else it is `bundled`
+    finish = _Answers(None if scheduler else model, folder, level, device, model.digest)
     if out is None or is_stream(out):
         return write_tables(map(_table, job.contents(finish)), out, suffix)
     _check_replaceable(out, suffix)
