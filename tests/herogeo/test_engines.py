@@ -5,21 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from herogeo.engines import CANDIDATE, RESET, UPDATE, Forest, fused, gate, lanes, memory, reference, scatter
-
-LEAVES, SETS = 7, 3
-
-
-def forest_of(arities, seed=0):
-    """Nodes in post-order, each adopting up to that many of the trees before it."""
-    generator, parent, key, waiting = np.random.default_rng(seed), [], [], []
-    for node, arity in enumerate(arities):
-        children = waiting[len(waiting) - min(arity, len(waiting)) :]
-        for child in children:
-            parent[child] = node
-        waiting[len(waiting) - len(children) :] = [node]
-        parent.append(-1)
-        key.append(generator.integers(SETS if children else LEAVES))
-    return Forest(np.array(parent), np.array(key))
+from tests.herogeo.forests import LEAVES, SETS, forest_of, inputs, outcome
 
 
 def random_arities(count, seed):
@@ -27,14 +13,8 @@ def random_arities(count, seed):
 
 
 def run(engine, forest, dim, dtype, scale=1.0):
-    generator = torch.Generator().manual_seed(1)
-    leaves = torch.randn(LEAVES, dim, generator=generator).to(dtype).requires_grad_()
-    weights = torch.randn(SETS, 3 * dim // 2, 3 * dim, generator=generator) * scale * dim**-0.5
-    weights = weights.to(dtype).requires_grad_()
-    vectors = engine.encode(leaves, forest, weights).of()
-    upstream = torch.randn(vectors.shape, generator=generator).to(dtype)
-    gradients = torch.autograd.grad(vectors, [leaves, weights], upstream, materialize_grads=True)
-    return dict(zip(["vectors", "leaf gradients", "weight gradients"], [vectors, *gradients], strict=True))
+    leaves, weights = inputs(dim)
+    return outcome(engine.encode, leaves.to(dtype), forest, (weights * scale).to(dtype))
 
 
 def assert_engines_agree(forest, dim, scale=1.0):
