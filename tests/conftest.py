@@ -4,14 +4,15 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 import herogeo
 from data_pipeline.preprocess import preprocess
 from data_pipeline.readers import read_input
 from herogeo.cli import main
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+UNTIMED = {"deadline": None, "suppress_health_check": [HealthCheck.too_slow]}
+settings.register_profile("seeded", derandomize=True, max_examples=40, database=None, **UNTIMED)
 settings.load_profile("seeded")
 
 

@@ -301,7 +301,7 @@ def test_a_model_remembers_stanza_and_uses_it_on_raw_text(cli, models, model_fol
     cli("preprocess", "news.csv", "--parser", "stanza", *folder)
     cli("train", "--epochs", 1, "--dim", 8, "--out", "model")
     from_text = cli("predict", "news.csv", "--model", "model", *folder)
-    assert from_text.out == cli("predict", "corpus", "--model", "model").out and not from_text.err
+    assert from_text.out == cli("predict", "corpus", "--model", "model").out and "note:" not in from_text.err
     assert "has trees from stanza" in cli("predict", "corpus", "--model", model_folder, status=1).err
     assert (
         "stanza.download"

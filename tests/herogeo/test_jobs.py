@@ -119,6 +119,8 @@ def test_a_second_run_on_one_output_is_refused(cli, commands, tmp_path):
 def start(arguments, **options):
     command = [sys.executable, "-c", PROGRAM, *map(str, arguments)]
     settings = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    # A shell makes its background jobs, and so their children, deaf to Ctrl-C.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     return psutil.Popen(command, env=settings, stderr=subprocess.PIPE, text=True, **options)
 
 

@@ -3,7 +3,8 @@
 import json
 import logging
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,6 +17,17 @@ Batch = TypeVar("Batch")
 log = logging.getLogger(__name__)
 
 
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """Arithmetic on them is slow. The caller's own must get them back."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@_without_denormals()
 def fit(
     file: Path,
     labels: object,
@@ -29,7 +41,6 @@ def fit(
 ) -> None:
     """AdamW with a short warm-up and a linear fall to zero. `file` is rewritten after each epoch."""
     torch.manual_seed(0)
-    torch.set_flush_denormal(True)
     generator, net = random.Random(0), TrainableLayers()
     for batch in batches(generator)[:20]:
         loss(net, batch)  # makes the layers
