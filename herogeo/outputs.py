@@ -11,9 +11,7 @@ from data_pipeline.documents import Documents
 from data_pipeline.tree import NodeType, Tree
 from herogeo.model import Model
 from herogeo.recipes import Level
-from herogeo.table_files import write_tables
 
-__all__ = ["embeddings", "predictions", "write_tables"]
 _TYPE_NAMES = np.array([kind.name.lower() for kind in NodeType], object)
 _NODES = pa.schema(
     {"node": pa.int32(), "parent": pa.int32(), "type": pa.string(), "label": pa.string()}
