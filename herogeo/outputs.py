@@ -48,12 +48,16 @@ def embeddings(model: Model, part: Documents, level: Level) -> pa.Table:
     return _table(part, document, columns, part.rows["status"])
 
 
-def _describe(tree: Tree, nodes: np.ndarray) -> pa.RecordBatch:
+def node_columns(tree: Tree) -> dict[str, np.ndarray]:
+    """Each node's parent, type, label and span of characters. A word's label is the word."""
     labels = tree.node_label.copy()
     labels[tree.node_type == NodeType.WORD] = tree.words
-    start, end = tree.character_spans().T
-    columns = np.arange(len(tree)), tree.parent, _TYPE_NAMES[tree.node_type], labels, start, end
-    return pa.record_batch([column[nodes] for column in columns], schema=_NODES)
+    types, (start, end) = _TYPE_NAMES[tree.node_type], tree.character_spans().T
+    return {"parent": tree.parent, "type": types, "label": labels, "start": start, "end": end}
+
+
+def _describe(tree: Tree, nodes: np.ndarray) -> pa.RecordBatch:
+    return pa.record_batch([nodes, *(column[nodes] for column in node_columns(tree).values())], schema=_NODES)
 
 
 def _table(

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from data_pipeline.errors import InputError
-from data_pipeline.tree import NodeType, Tree
+from data_pipeline.tree import Tree
 from herogeo import pages
 from herogeo.explanation import views
+from herogeo.outputs import node_columns
 
-_TYPE_NAMES = np.array([kind.name.lower() for kind in NodeType], object)
 #: A longer phrase says little that its EDU does not.
 _PHRASE_WORDS = 2, 6
 
@@ -49,12 +49,8 @@ class Explanation:
         """A row a node, in post-order. `start` and `end` count characters; a word's label is the word."""
         if (tree := self.tree) is None:
             raise InputError(f"{self.id} has no verdict to explain: {self.status}.")
-        labels = tree.node_label.copy()
-        labels[tree.node_type == NodeType.WORD] = tree.words
-        (first, after), (start, end) = tree.word_spans().T, tree.character_spans().T
-        sums = np.append(0, np.cumsum(self.word_effects))
-        columns = {"parent": tree.parent, "type": _TYPE_NAMES[tree.node_type], "label": labels}
-        columns |= {"start": start, "end": end, "words": after - first, "effect": sums[after] - sums[first]}
+        (first, after), sums = tree.word_spans().T, np.append(0, np.cumsum(self.word_effects))
+        columns = node_columns(tree) | {"words": after - first, "effect": sums[after] - sums[first]}
         return pd.DataFrame(columns).rename_axis("node")
 
     def ranked(self, kind: str) -> pd.DataFrame:
