@@ -70,7 +70,7 @@ def initial_weight(dim: int, aggregator: Aggregator = "bigru") -> Tensor:
             raise InputError(
                 f"attention has {HEADS} heads, so the width must be a multiple of that; got {dim}"
             )
-        # Nothing bounds attention's output, so O undoes V: a parent starts as a weighted mean of children.
+        # O undoes V, so that a parent starts as a weighted mean of its children.
         value = torch.nn.init.orthogonal_(torch.empty(dim, dim))
         return torch.cat([torch.randn(2 * dim, dim) * dim**-0.5, value, value.T])
     if dim < 2 or dim % 2:

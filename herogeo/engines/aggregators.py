@@ -137,7 +137,8 @@ class Attention:
         if self.arities[level] or len(x) < sum(sets.values()):
             total = values.new_zeros(sum(sets.values()), x.shape[1])
             values = total.index_add_(0, self.owner[level], values)
-        return _products(linear, values, self.o, sets).to(x.dtype)
+        means = _products(linear, values, self.o, sets).to(x.dtype)
+        return means * means.square().mean(1, keepdim=True).clamp(min=1).rsqrt()
 
     def _shares(self, level: int, x: Tensor) -> Tensor:
         """(edges, heads, 1): the attention that each child gets, averaged over those that give it."""

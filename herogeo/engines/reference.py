@@ -40,11 +40,15 @@ def gru(inputs: list[Tensor], weight: Tensor, direction: int) -> Tensor:
 
 
 def attend(children: list[Tensor], weight: Tensor) -> Tensor:
-    """The mean of multi-head self-attention over the children, with no biases and no positions."""
+    """The mean of multi-head self-attention over the children, with no biases and no positions.
+
+    Like a Bi-GRU's, its root mean square is at most 1. Unchecked, it would overflow in a tall tree.
+    """
     x, (w_q, w_k, w_v, w_o) = torch.stack(children), weight.chunk(4)
     queries, keys, values = ((x @ w.T).chunk(HEADS, 1) for w in (w_q, w_k, w_v))
     heads = [
         torch.softmax(q @ k.T / q.shape[1] ** 0.5, 1) @ v
         for q, k, v in zip(queries, keys, values, strict=True)
     ]
-    return (torch.cat(heads, 1) @ w_o.T).mean(0)
+    mean = (torch.cat(heads, 1) @ w_o.T).mean(0)
+    return mean / mean.square().mean().clamp(min=1).sqrt()

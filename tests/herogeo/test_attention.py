@@ -24,6 +24,12 @@ def test_the_reference_is_pytorchs_multi_head_attention():
     torch.testing.assert_close(reference.attend(list(x), weight), layer(x, x, x)[0].mean(0))
 
 
+def test_attention_stays_bounded_in_a_tall_tree():
+    leaves, weights = (tensor.float().requires_grad_() for tensor in inputs(10, "attention"))
+    vectors = scatter.encode(leaves, forest_of([0] + [0, 2] * 300), 3 * weights, "attention").of()
+    assert vectors[2::2].square().mean(1).max().item() == pytest.approx(1)
+
+
 @either
 @given(st.lists(st.sampled_from([0, 0, 0, 1, 2, 3, 9]), min_size=1, max_size=40), st.sampled_from([10, 30]))
 def test_scatter_agrees_with_the_reference_on_any_forest(aggregator, arities, dim):
