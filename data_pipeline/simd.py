@@ -5,7 +5,7 @@ Every row is summed in the same order whatever stands beside it, so results neve
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from zlib import crc32
@@ -14,18 +14,26 @@ import numba
 import numpy as np
 from numba.extending import intrinsic, register_jitable
 
-from data_pipeline import registers, tiles
+from data_pipeline import floats, registers, tiles
+from data_pipeline.floats import LANES, clamped
 from data_pipeline.registers import WIDTH, blend_registers, transpose_square
-from data_pipeline.tiles import BYTE_ROWS, FLOAT_ROWS, LANES, byte_tile, float_tile
+from data_pipeline.tiles import byte_panel, float_panel
 
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy"}
-_DIGEST = crc32(b"".join(Path(file).read_bytes() for file in (__file__, tiles.__file__, registers.__file__)))
+_SOURCES = __file__, floats.__file__, registers.__file__, tiles.__file__
 
 
-def compiled(function: Callable[..., Any], **options: Any) -> Any:
-    """Compile a function that Python calls, and keep the machine code on disk."""
-    # numba watches only a function's own file, but code from these three is built into it too.
-    function.__qualname__ += f"_{_DIGEST:x}"
+@cache
+def _digest(files: tuple[str, ...]) -> int:
+    return crc32(b"".join(Path(file).read_bytes() for file in files))
+
+
+def compiled(function: Callable[..., Any], helpers: tuple[str, ...] = (), **options: Any) -> Any:
+    """Compile a function that Python calls, and keep the machine code on disk.
+
+    numba watches only the function's own file, so `helpers` names any other whose code is built into it.
+    """
+    function.__qualname__ += f"_{_digest(_SOURCES + helpers):x}"
     return numba.njit(cache=True, nogil=True, **{**_OPTIONS, **options})(function)
 
 
@@ -36,10 +44,15 @@ kernel: Callable[[Callable[..., Any]], Any] = register_jitable(_nrt=False, **_OP
 #: The same for one that is called once a row, where a call would cost as much as the work.
 inlined: Callable[[Callable[..., Any]], Any] = register_jitable(_nrt=False, forceinline=True, **_OPTIONS)
 
-# Tiles are as wide as AVX2's 16 vector registers allow.
-_WIDE, PANEL = 3 * LANES, 2 * LANES
-_wide_tile, _narrow_tile, _scalar_tile = float_tile(3), float_tile(2), float_tile(1, 1)
-_byte_tile = byte_tile(2)
+#: A tile is some rows by some registers. AVX2's sixteen registers have room for so many sums.
+_SUMS = 12
+_by_6x2, _by_4x3, _by_3x4, _by_1x7 = (float_panel(*size) for size in ((6, 2), (4, 3), (3, 4), (1, 7)))
+_by_scalars, _by_bytes = float_panel(6, 1, lanes=1), byte_panel(2, 2)
+PANEL, LINE = 2 * LANES, 64
+#: The most rows of `b` that are read together: a panel of them stays in the first-level cache.
+_DEEPEST = 112
+#: Some memory: its address, and its size in bytes.
+Span = tuple[Any, int]
 
 
 def _as_strided(_: Any, array: Any) -> Any:
@@ -51,34 +64,52 @@ _strided: Any = intrinsic(_as_strided)
 
 
 @compiled_kernel
-def _product(out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool) -> None:
-    height, width = out.shape
-    left = 0
-    while left < width:
-        vectors = -((left - width) // LANES)
-        # Four vectors go as two and two: a pulled-back last one must share a tile with the one it overlaps.
-        step = 1 if width < LANES else 2 * LANES if vectors in (1, 2, 4) else _WIDE
-        for top in range(0, height, FLOAT_ROWS):
-            if step == _WIDE:
-                _wide_tile(out, a, b, top, left, accumulate)
-            elif step > 1:
-                _narrow_tile(out, a, b, top, left, accumulate)
+def _product(out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool, soon: Span) -> None:
+    (height, width), (address, size) = out.shape, soon
+    stride = min(LINE, size * _SUMS * LANES // (height * width * len(b) + 1))
+    address = address if size else np.int64(b.ctypes.data)
+    pieces = len(b) // _DEEPEST + 1
+    for piece in range(pieces):
+        steps = slice(len(b) * piece // pieces, len(b) * (piece + 1) // pieces)
+        left, own_a, own_b = 0, a[:, steps], b[steps]
+        while left < width:
+            rest, more = -((left - width) // LANES), (accumulate or piece > 0, address, stride)
+            vectors = _panel_width(height, rest)
+            if width < LANES:
+                _by_scalars(out, own_a, own_b, left, more)
+            elif vectors == 3:
+                _by_4x3(out, own_a, own_b, left, more)
+            elif vectors == 4:
+                _by_3x4(out, own_a, own_b, left, more)
+            elif vectors == 7:
+                _by_1x7(out, own_a, own_b, left, more)
             else:
-                _scalar_tile(out, a, b, top, left, accumulate)
-        left += step
+                _by_6x2(out, own_a, own_b, left, more)
+            address += stride * len(own_b) * height * vectors // _SUMS
+            left += vectors * LANES if width >= LANES else 1
 
 
 @kernel
-def product(out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool) -> None:
-    """`out = a @ b`, or `out += a @ b`, in float32. The rows of `out` and `b` must be contiguous."""
-    _product(_strided(out), _strided(a), _strided(b), np.bool_(accumulate))
+def _panel_width(height: int, rest: int) -> int:
+    """In registers. It never leaves just one: pulled back, that would add to columns that are done."""
+    if height < 3 and rest > 4 and rest != 8:
+        return 7
+    return 4 if rest == 4 else 3 if rest > 2 else 2
+
+
+@kernel
+def product(out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool, soon: Span = (0, 0)) -> None:
+    """`out = a @ b`, or `out += a @ b`, in float32. The rows of `out` and `b` must be contiguous.
+
+    `soon` is memory that is needed next. It is fetched behind the arithmetic, a little at each step.
+    """
+    _product(_strided(out), _strided(a), _strided(b), np.bool_(accumulate), soon)
 
 
 @kernel
 def byte_product(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
     """`out = a @ b` in integers, PANEL columns wide. Each int32 of `a` and `b` is four bytes."""
-    for top in range(0, len(out), BYTE_ROWS):
-        _byte_tile(out, a, b, top, 0, False)
+    _by_bytes(out, a, b, 0, ())
 
 
 @inlined
@@ -106,19 +137,18 @@ def transpose(out: np.ndarray, matrix: np.ndarray) -> None:
             transpose_square(out, matrix, min(top, height - WIDTH), min(left, width - WIDTH))
 
 
-@kernel
+@inlined
 def tanh(x: np.float32) -> np.float32:
     """A minimax ratio of polynomials, good to 4e-7, which LLVM can vectorise where libm's it cannot."""
     f = np.float32
-    x = f(8.7) if x > f(8.7) else x
-    x = f(-8.7) if x < f(-8.7) else x
+    x = clamped(x, f(8.7))
     s = x * x
     odd = ((f(1.38793963e-8) * s + f(2.09800167e-5)) * s + f(3.51787825e-3)) * s + f(0.133997317)
     even = ((f(7.98886874e-7) * s + f(3.32224969e-4)) * s + f(2.59615784e-2)) * s + f(0.467330532)
     return x * (odd * s + f(1)) / (even * s + f(1))
 
 
-@kernel
+@inlined
 def sigmoid(x: np.float32) -> np.float32:
     half = np.float32(0.5)
     return half * tanh(half * x) + half

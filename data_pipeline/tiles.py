@@ -1,18 +1,15 @@
-"""Machine code for one tile of a matrix product, generated for this processor's vector width."""
+"""Machine code for one panel of a matrix product, generated for this processor's vector width."""
 
 from itertools import product
 from typing import Any
 
 import numba
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-_CHOSEN = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
-FEATURES = binding.get_host_cpu_features().flatten() if _CHOSEN is None else _CHOSEN
-LANES = 16 if "+avx512bw" in FEATURES else 8
-# As many rows as leave room for their sums in the 16 vector registers of AVX2.
-FLOAT_ROWS, BYTE_ROWS = 4, 2
+from data_pipeline.floats import FEATURES, LANES, emit_fetch, spread
+
 #: Steps of four bytes that are summed in 16 bits before they are widened.
 BYTE_STEPS = 4
 _INDEX = ir.IntType(64)
@@ -40,24 +37,35 @@ class _Tile:
         self.rows = self._clamped(corner[0], 1, size[0], height)
         self.columns = self._clamped(corner[1], register.count, size[1], width)
         self.cells = [self._pointer(self.out, *cell, register) for cell in product(self.rows, self.columns)]
+        self.sums = [cgutils.alloca_once_value(builder, register(None)) for _ in self.cells]
         self.depth = builder.extract_value(self.a.shape, 1)
 
     def operands(self, step: Any) -> Any:
-        """For each cell, its row's value of `a` in every lane, and its columns' values of `b`."""
+        """Each cell's number, its row's value of `a` in every lane, and its columns' values of `b`."""
         builder, register = self.builder, self.register
-        weights = [
-            builder.load(self._pointer(self.b, step, left, register), align=4) for left in self.columns
-        ]
-        for row in self.rows:
+
+        def of_row(row: Any) -> Any:
             value = builder.load(self._pointer(self.a, row, step, register.element))
-            first = builder.insert_element(register(None), value, _INDEX(0))
-            spread = builder.shuffle_vector(first, first, _integers(32, register.count)(None))
-            yield from ((spread, weight) for weight in weights)
+            return spread(builder, value, register.count)
+
+        def of_column(column: Any) -> Any:
+            return builder.load(self._pointer(self.b, step, column, register), align=4)
+
+        # The shorter side stays in registers while the longer one passes.
+        width = len(self.columns)
+        if len(self.rows) < width:
+            held = list(enumerate(map(of_row, self.rows)))
+            for column, weights in enumerate(map(of_column, self.columns)):
+                yield from ((row * width + column, (value, weights)) for row, value in held)
+        else:
+            held = list(enumerate(map(of_column, self.columns)))
+            for row, value in enumerate(map(of_row, self.rows)):
+                yield from ((row * width + column, (value, weights)) for column, weights in held)
 
     def _pointer(self, array: Any, row: Any, column: Any, kind: ir.Type) -> Any:
         builder = self.builder
         row_bytes, column_bytes = cgutils.unpack_tuple(builder, array.strides)
-        if self.register.element != ir.FloatType():  # only floats are ever read transposed
+        if array is not self.a or self.register.element != ir.FloatType():  # only that may be transposed
             column_bytes = _INDEX(4)
         offset = builder.add(builder.mul(row, row_bytes), builder.mul(column, column_bytes))
         start = builder.bitcast(array.data, cgutils.voidptr_t)
@@ -70,58 +78,79 @@ class _Tile:
         return [builder.select(builder.icmp_signed("<", place, last), place, last) for place in places]
 
 
-def float_tile(vectors: int, lanes: int = LANES) -> Any:
-    return _intrinsic(_sum_floats, (FLOAT_ROWS, vectors), ir.VectorType(ir.FloatType(), lanes))
+def float_panel(rows: int, vectors: int, lanes: int = LANES) -> Any:
+    """It takes three more arguments: whether to add to `out`, and an address and a stride to fetch by."""
+    return _panel(_sum_floats, (rows, vectors), ir.VectorType(ir.FloatType(), lanes))
 
 
-def byte_tile(vectors: int) -> Any:
+def byte_panel(rows: int, vectors: int) -> Any:
     """Each int32 of `a` is four bytes from 0 to 127, and each of `b` four signed ones."""
-    return _intrinsic(_sum_bytes, (BYTE_ROWS, vectors), _integers(32, LANES))
+    return _panel(_sum_bytes, (rows, vectors), _integers(32, LANES))
 
 
-def _intrinsic(emit: Any, size: tuple[int, int], register: ir.VectorType) -> Any:
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
-        arrays = [context.make_array(signature.args[i])(context, builder, values[i]) for i in range(3)]
-        emit(builder, _Tile(builder, arrays, values[3:5], size, register), values[5])
+def _panel(emit: Any, size: tuple[int, int], register: ir.VectorType) -> Any:
+    def generate(context: Any, caller: ir.IRBuilder, signature: Any, values: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        function = ir.Function(caller.module, kind, caller.module.get_unique_name("panel"))
+        # A tile needs every register, so it must not share them with its caller's variables.
+        function.attributes.add("noinline")
+        function.linkage, builder = "internal", ir.IRBuilder(function.append_basic_block())
+        arrays = [context.make_array(signature.args[i])(context, builder, function.args[i]) for i in range(3)]
+        height, more = (
+            builder.extract_value(arrays[0].shape, 0),
+            cgutils.unpack_tuple(builder, function.args[4]),
+        )
+        with cgutils.for_range_slice(builder, _INDEX(0), height, _INDEX(size[0])) as (top, number):
+            tile = _Tile(builder, arrays, (top, function.args[3]), size, register)
+            emit(builder, tile, number, *more)
+            for total, cell in zip(tile.sums, tile.cells, strict=True):
+                builder.store(builder.load(total), cell, align=4)
+        builder.ret_void()
+        caller.call(function, values)
 
     @intrinsic
-    def tile(_: Any, out: Any, a: Any, b: Any, top: Any, left: Any, accumulate: Any) -> Any:
-        return numba.void(out, a, b, numba.int64, numba.int64, numba.boolean), generate
+    def panel(_: Any, out: Any, a: Any, b: Any, left: Any, more: Any) -> Any:
+        return numba.void(out, a, b, numba.int64, more), generate
 
-    return tile
-
-
-def _sums(builder: ir.IRBuilder, tile: _Tile, accumulate: Any) -> list[Any]:
-    sums = [cgutils.alloca_once_value(builder, tile.register(None)) for _ in tile.cells]
-    with builder.if_then(accumulate):
-        _copy(builder, tile.cells, sums)
-    return sums
+    return panel
 
 
-def _copy(builder: ir.IRBuilder, sources: list[Any], targets: list[Any]) -> None:
-    for source, target in zip(sources, targets, strict=True):
-        builder.store(builder.load(source, align=4), target, align=4)
+def _sum_floats(
+    builder: ir.IRBuilder, tile: _Tile, number: Any, accumulate: Any, address: Any, stride: Any
+) -> None:
+    def add(total: Any, term: Any) -> None:
+        builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
 
-
-def _sum_floats(builder: ir.IRBuilder, tile: _Tile, accumulate: Any) -> None:
-    sums = _sums(builder, tile, accumulate)
+    earlier = builder.mul(number, tile.depth)
     with cgutils.for_range(builder, tile.depth) as loop:
-        for total, operands in zip(sums, tile.operands(loop.index), strict=True):
-            term = builder.fmul(*operands, flags=["contract"])
-            builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-    _copy(builder, sums, tile.cells)
+        for cell, operands in tile.operands(loop.index):
+            add(tile.sums[cell], builder.fmul(*operands, flags=["contract"]))
+        soon = builder.add(address, builder.mul(builder.add(earlier, loop.index), stride))
+        emit_fetch(builder, builder.inttoptr(soon, cgutils.voidptr_t), level=2)
+        body = builder.block
+    _keep_rolled(body.terminator)
+    with builder.if_then(accumulate):
+        for total, cell in zip(tile.sums, tile.cells, strict=True):
+            add(total, builder.load(cell, align=4))
 
 
-def _sum_bytes(builder: ir.IRBuilder, tile: _Tile, accumulate: Any) -> None:
-    sums, ones = _sums(builder, tile, accumulate), _integers(16, 2 * LANES)(1)
+def _sum_bytes(builder: ir.IRBuilder, tile: _Tile, number: Any) -> None:
+    ones = _integers(16, 2 * LANES)(1)
     with cgutils.for_range_slice(builder, _INDEX(0), tile.depth, _INDEX(BYTE_STEPS)) as (first, _):
-        shorts = [ones.type(None) for _ in sums]
+        shorts = [ones.type(None) for _ in tile.sums]
         for step in range(BYTE_STEPS):
-            for cell, operands in enumerate(tile.operands(builder.add(first, _INDEX(step)))):
+            for cell, operands in tile.operands(builder.add(first, _INDEX(step))):
                 shorts[cell] = builder.add(shorts[cell], _pair_products(builder, operands, 8))
-        for total, short in zip(sums, shorts, strict=True):
+        for total, short in zip(tile.sums, shorts, strict=True):
             builder.store(builder.add(builder.load(total), _pair_products(builder, (short, ones), 16)), total)
-    _copy(builder, sums, tile.cells)
+
+
+def _keep_rolled(branch: Any) -> None:
+    """Unrolled, a tile's loop needs more registers for its addresses than there are."""
+    module = branch.module
+    loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+    loop.operands = loop, module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
+    branch.set_metadata("llvm.loop", loop)
 
 
 def _pair_products(builder: ir.IRBuilder, operands: Any, bits: int) -> Any:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from herogeo.engines import Forest, NodeVectors, kernels
-from herogeo.engines.kernels import Scratch, Sums
+from herogeo.engines.kernels import Sums, scratch_for, tape_for
 from herogeo.engines.lanes import plan_lanes, side_by_side
 from herogeo.engines.memory import recycled
 from herogeo.engines.schedule import Schedule
@@ -37,8 +37,8 @@ def _forward(
 
     def sweep(lane: int) -> np.ndarray:
         plan, rows = plans[lane], table[edges[lane] : edges[lane + 1]]
-        tape = recycled(2, kernels.PAGES, len(plan.edge_row) * recording, dim // 2)
-        kernels.forward(plan, addresses, vectors, rows, tape, Scratch.for_schedule(plan, dim))
+        tape = tape_for(plan, dim, recording)
+        kernels.forward(plan, addresses, vectors, rows, tape, scratch_for(plan, dim))
         return tape
 
     return [torch.from_numpy(array) for array in (table, *side_by_side(sweep, len(plans)))]
@@ -65,7 +65,7 @@ class _Sweep(torch.autograd.Function):
             plan, rows = plans[lane], slice(edges[lane], edges[lane + 1])
             sums = Sums.starting_from(gradient.numpy()[rows], len(addresses))
             recorded = table.detach().numpy()[rows], saved[lane].numpy()
-            kernels.backward(plan, addresses, *recorded, Scratch.for_schedule(plan, dim), sums, to_leaves)
+            kernels.backward(plan, addresses, *recorded, scratch_for(plan, dim), sums, to_leaves)
             return sums
 
         total, *others = each = side_by_side(sweep, lanes)

@@ -14,16 +14,21 @@ _idle: dict[int, deque[memoryview]] = {}
 
 
 def recycled(*shape: int) -> np.ndarray:
-    """Like `np.empty`, for float32."""
+    """Like `np.empty`, for float32, starting on a cache line."""
     size = math.prod(shape)
     if not _SMALLEST <= size <= _LARGEST:
-        return np.empty(shape, np.float32)
+        return _aligned(size).reshape(shape)
     room, memory = 1 << (size - 1).bit_length(), None
     idle = _idle.setdefault(room, deque(maxlen=_LARGEST // room))
     with suppress(IndexError):
         memory = idle.pop()
-    memory = memory or np.empty(room, np.float32).data
+    memory = memory or _aligned(room).data
     # Every view refers to this array, so it dies last.
     array = np.frombuffer(memory, np.float32, size)
     finalize(array, idle.append, memory)
     return array.reshape(shape)
+
+
+def _aligned(size: int) -> np.ndarray:
+    spacious = np.empty(size + 16, np.float32)
+    return spacious[-spacious.ctypes.data % 64 // 4 :][:size]

@@ -60,12 +60,12 @@ def _schedule(parent: np.ndarray, key: np.ndarray, leaves: int, sets: int) -> tu
     same, used, job_set, job_level, job_edges, children = _distinct(parent, key, leaves, sets)
     jobs, arity = len(job_set), job_edges[1:] - job_edges[:-1]
     order = _sorted(_sorted(_sorted(np.arange(jobs), -arity), job_set), job_level)
-    # Until here a subtree is known by its job's number, or by ~row at a leaf.
-    job_row = np.empty(jobs, np.int64)
+    # Until here a subtree is known by its job's number, or at a leaf by ~row, which counts from the end.
+    job_row = np.empty(jobs + len(used), np.int64)
     for place in range(jobs):
         job_row[order[place]] = len(used) + place
-    for node in range(len(same)):
-        same[node] = job_row[same[node]] if same[node] >= 0 else ~same[node]
+    job_row[jobs:] = np.arange(len(used))[::-1]
+    row = job_row[same]
 
     edges, edge_row = np.zeros(jobs + 1, np.int64), np.empty(job_edges[jobs], np.int64)
     per_block, blocks = np.empty((3, jobs + 1), np.int64), 0
@@ -74,14 +74,13 @@ def _schedule(parent: np.ndarray, key: np.ndarray, leaves: int, sets: int) -> tu
         job = order[place]
         edges[place + 1] = edges[place] + arity[job]
         for position in range(arity[job]):
-            child = children[job_edges[job] + position]
-            edge_row[edges[place] + position] = job_row[child] if child >= 0 else ~child
+            edge_row[edges[place] + position] = job_row[children[job_edges[job] + position]]
         alike = place and job_set[job] == block_set[blocks - 1] and job_level[job] == block_level[blocks - 1]
         if not alike or edges[place + 1] > edges[block_jobs[blocks - 1]] + _BLOCK_EDGES:
             block_jobs[blocks], block_set[blocks], block_level[blocks] = place, job_set[job], job_level[job]
             blocks += 1
     block_jobs[blocks] = jobs
-    shape = same, used, edges, edge_row, block_jobs[: blocks + 1], block_set[:blocks], block_level[:blocks]
+    shape = row, used, edges, edge_row, block_jobs[: blocks + 1], block_set[:blocks], block_level[:blocks]
     return shape + _projections(edges, edge_row, block_jobs, block_set[:blocks], len(used) + jobs)
 
 
@@ -91,9 +90,15 @@ def _distinct(parent: np.ndarray, key: np.ndarray, leaves: int, sets: int) -> tu
     size = len(parent)
     # A node's children are a chain through `elder`, from the youngest.
     youngest, elder = np.full(size, -1, np.int32), np.empty(size, np.int32)
-    per_node = np.empty((6, size + 1), np.int64)
-    same, used, job_set, job_level = per_node[0], per_node[1], per_node[2], per_node[3]
-    job_edges, children = per_node[4], per_node[5]
+    per_node = np.empty((5, size + 1), np.int32)
+    same, job_set, job_level, job_edges, children = (
+        per_node[0],
+        per_node[1],
+        per_node[2],
+        per_node[3],
+        per_node[4],
+    )
+    used = np.empty(size, np.int64)
     leaf_row, seen = np.full(leaves, -1, np.int32), np.full(_table_size(size), -1, np.int32)
     rows, jobs, job_edges[0] = 0, 0, 0
     for node in range(size):
@@ -208,6 +213,6 @@ def _mix(digest: int, value: int) -> int:
 @kernel
 def _table_size(entries: int) -> int:
     size = 16
-    while size < 2 * entries:
+    while size < 1.25 * entries:
         size *= 2
     return size

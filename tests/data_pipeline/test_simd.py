@@ -4,9 +4,11 @@ import sys
 
 import numba
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from data_pipeline.floats import LANES, leading, load, store
 from data_pipeline.simd import PANEL, blend, byte_product, product, sigmoid, tanh, transpose
 
 
@@ -15,7 +17,7 @@ def compiled_product(out, a, b, accumulate):
     product(out, a, b, accumulate)
 
 
-@given(st.integers(1, 13), st.integers(0, 40), st.integers(1, 120), st.booleans(), st.booleans())
+@given(st.integers(1, 13), st.integers(0, 250), st.integers(1, 260), st.booleans(), st.booleans())
 def test_product_equals_numpy_and_stays_inside_its_matrix(rows, inner, columns, accumulate, transposed):
     generator = np.random.default_rng(0)
     a = generator.normal(size=(rows, inner)).astype(np.float32, order="F" if transposed else "C")
@@ -24,7 +26,7 @@ def test_product_equals_numpy_and_stays_inside_its_matrix(rows, inner, columns, 
     expected, inside = frame.copy(), np.s_[4:-4, 20:-20]
     expected[inside] = a @ b + accumulate * frame[inside]
     compiled_product(frame[inside], a, b, accumulate)
-    np.testing.assert_allclose(frame, expected, atol=1e-4)
+    np.testing.assert_allclose(frame, expected, atol=3e-4)
 
 
 @numba.njit
@@ -48,6 +50,27 @@ def test_the_products_are_right_on_a_processor_without_wide_vectors(tmp_path):
     assert (
         "2 passed" in subprocess.run(command, env=os.environ | plain, capture_output=True, text=True).stdout
     )
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 7])
+def test_every_width_is_cut_into_panels_that_add_once(rows):
+    for columns in range(1, 18 * LANES):
+        out, a, b = (np.ones(shape, np.float32) for shape in ((rows, columns), (rows, 2), (2, columns)))
+        compiled_product(out, a, b, True)
+        assert (out == 3).all(), columns
+
+
+def test_registers_give_the_bits_that_single_numbers_do():
+    @numba.njit(fastmath={"contract"})
+    def both(x, out):
+        store(out, 0, 0, leading(sigmoid(load(x, 0, 1)) - tanh(load(x, 1, 0)), 5))
+        for i in range(5):
+            out[1, i] = sigmoid(x[0, i + 1]) - tanh(x[1, i])
+
+    x, out = np.random.default_rng(0).normal(0, 6, (2, 2, LANES + 1)).astype(np.float32)
+    x[0, 3], out[1] = np.nan, 0
+    both(x, out)
+    assert np.isnan(out[0, 2]) and np.array_equal(out[0, :LANES], out[1, :LANES], equal_nan=True)
 
 
 def test_activations_are_close_to_the_true_ones():

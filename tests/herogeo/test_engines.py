@@ -4,7 +4,19 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from herogeo.engines import CANDIDATE, RESET, UPDATE, Forest, fused, gate, lanes, memory, reference, scatter
+from herogeo.engines import (
+    CANDIDATE,
+    RESET,
+    UPDATE,
+    Forest,
+    fused,
+    gate,
+    kernels,
+    lanes,
+    memory,
+    reference,
+    scatter,
+)
 from tests.herogeo.forests import LEAVES, SETS, forest_of, inputs, outcome
 
 
@@ -48,6 +60,13 @@ def test_engines_agree_on_any_forest_at_any_even_width(arities, half):
 
 def test_engines_agree_when_gates_saturate():
     assert_engines_agree(forest_of([0, 0, 0, 3, 0, 1]), dim=16, scale=12)
+
+
+@pytest.mark.parametrize("dim", [2, 18, 100])
+def test_whatever_lies_in_fresh_memory_reaches_no_result(monkeypatch, dim):
+    for module in (fused, kernels):
+        monkeypatch.setattr(module, "recycled", lambda *shape: np.full(shape, np.nan, np.float32))
+    assert_engines_agree(forest_of(random_arities(300, seed=4)), dim)
 
 
 def test_fixed_leaves_leave_the_weight_gradients_as_they_are():

@@ -1,0 +1,120 @@
+"""A register of floats as a numba type, with arithmetic.
+
+numba vectorises long loops itself. On a row of fifty numbers its checks cost more than the work.
+"""
+
+import operator
+from typing import Any
+
+import numba
+from llvmlite import binding, ir
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+_CHOSEN = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+FEATURES = binding.get_host_cpu_features().flatten() if _CHOSEN is None else _CHOSEN
+LANES = 16 if "+avx512bw" in FEATURES else 8
+_REGISTER, _INDEX = ir.VectorType(ir.FloatType(), LANES), ir.IntType(64)
+
+
+class Floats(numba.types.Type):
+    def __init__(self) -> None:
+        super().__init__("Floats")
+
+
+_FLOATS = Floats()
+register_model(Floats)(lambda manager, kind: models.PrimitiveModel(manager, kind, _REGISTER))
+
+
+def spread(builder: ir.IRBuilder, value: Any, lanes: int = LANES) -> Any:
+    """Emit a register with the value in every lane."""
+    if isinstance(value.type, ir.VectorType):
+        return value
+    first = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, _INDEX(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))
+
+
+def _define(operation: Any, instruction: str) -> None:
+    pairs = (_FLOATS, _FLOATS), (_FLOATS, numba.float32), (numba.float32, _FLOATS)
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        return getattr(builder, instruction)(*(spread(builder, one) for one in values), flags=["contract"])
+
+    type_callable(operation)(lambda _: lambda left, right: _FLOATS if (left, right) in pairs else None)
+    for pair in pairs:
+        lower_builtin(operation, *pair)(generate)
+
+
+for _name in ("add", "sub", "mul", "truediv"):
+    _define(getattr(operator, _name), "f" + _name.removeprefix("true"))
+
+
+def _pointer(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+    matrix = context.make_array(signature.args[0])(context, builder, values[0])
+    row = builder.mul(values[1], builder.extract_value(matrix.shape, 1))
+    return builder.bitcast(builder.gep(matrix.data, [builder.add(row, values[2])]), _REGISTER.as_pointer())
+
+
+def _load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """The register that starts there, in a contiguous matrix. Nothing checks where it ends."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, values), align=4)
+
+    return _FLOATS(numba.float32[:, ::1], numba.int64, numba.int64), generate
+
+
+def _store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        builder.store(values[3], _pointer(context, builder, signature, values), align=4)
+
+    return numba.void(numba.float32[:, ::1], numba.int64, numba.int64, _FLOATS), generate
+
+
+def _leading(_: Any, value: Any, count: Any) -> Any:
+    """The first `count` lanes, and zeros."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        places = ir.VectorType(ir.IntType(32), LANES)(list(range(LANES)))
+        kept = builder.icmp_signed("<", places, spread(builder, values[1]))
+        return builder.select(kept, values[0], _REGISTER(None))
+
+    return _FLOATS(_FLOATS, numba.int32), generate
+
+
+def _clamped(_: Any, value: Any, limit: Any) -> Any:
+    """A number or a register, kept within ±limit. NaN stays NaN."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        result, most = values
+        for beyond, bound in ((">", most), ("<", builder.fneg(most))):
+            bound = spread(builder, bound) if value == _FLOATS else bound
+            result = builder.select(builder.fcmp_ordered(beyond, result, bound), bound, result)
+        return result
+
+    kind = _FLOATS if value == _FLOATS else numba.float32
+    return kind(kind, numba.float32), generate
+
+
+def emit_fetch(builder: ir.IRBuilder, address: Any, level: int) -> None:
+    """A hint to bring an address into the first or second level of cache. No address is an error."""
+    word = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+    hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(hint, [address, word(0), word(4 - level), word(1)])
+
+
+def _fetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        emit_fetch(
+            builder, builder.bitcast(_pointer(context, builder, signature, values), cgutils.voidptr_t), 1
+        )
+
+    return numba.void(numba.float32[:, ::1], numba.int64, numba.int64), generate
+
+
+fetch: Any = intrinsic(_fetch)
+load: Any = intrinsic(_load)
+store: Any = intrinsic(_store)
+leading: Any = intrinsic(_leading)
+clamped: Any = intrinsic(_clamped)
