@@ -23,7 +23,9 @@ from herogeo.recipes import Recipe
 _NGRAMS = "ngrams.safetensors"
 #: The tree's share of the logits, until the validation part shows a better one; and how firmly it is held,
 #: against the evidence of one document, or of one group if the validation part has groups of its own.
-_USUAL_SHARE, _FIRMNESS = 0.25, 15
+_USUAL_SHARE, _USUAL_SHARE_WITH_LEAVES, _FIRMNESS = 0.25, 0.5, 15
+#: So that n-grams which know nothing do not silence the tree.
+_LEAST_SPREAD = 0.5
 _FOLDS = 5
 
 
@@ -43,19 +45,12 @@ class Hero(nn.Module, Method):
         ngrams, of_ngrams = _fit_ngrams(network, task, rows)
         witnesses = len(set(families(rows[len(task.train) :])))
         gold, of_tree = task.gold(task.validation), report["logits"]
-        heat = temperature(gold, of_tree)
-
-        def mixed(share: float) -> np.ndarray:
-            return share * of_tree / heat + (1 - share) * of_ngrams
-
-        def cost(share: float) -> float:
-            surprise = -np.log(softmax(mixed(share))[np.arange(len(gold)), gold] + 1e-3).mean()
-            return witnesses * surprise + _FIRMNESS * (share - _USUAL_SHARE) ** 2
-
-        share = float(min(np.arange(2, 19) / 20, key=cost))
+        usual = _USUAL_SHARE_WITH_LEAVES if task.recipe.leaves else _USUAL_SHARE
+        share, heat = _mix(gold, of_tree, of_ngrams, witnesses, usual)
         for weight in network.classifier.parameters():
             weight.data *= share / heat
-        return cls(network, ngrams.scaled(1 - share)), report | {"tree_share": share, "logits": mixed(share)}
+        logits = share * of_tree / heat + (1 - share) * of_ngrams
+        return cls(network, ngrams.scaled(1 - share)), report | {"tree_share": share, "logits": logits}
 
     def scores(self, documents: Documents) -> np.ndarray:
         logits, trees = self.network.scores(documents), documents.parsed_trees()
@@ -82,6 +77,21 @@ class Hero(nn.Module, Method):
     def load(cls, folder: Path, recipe: Recipe) -> Self:
         ngrams = NGrams(**load_file(folder / _NGRAMS)) if recipe.ngrams else None
         return cls(HeroNetwork.load(folder, recipe), ngrams)
+
+
+def _mix(
+    gold: np.ndarray, of_tree: np.ndarray, of_ngrams: np.ndarray, witnesses: int, usual: float
+) -> tuple[float, float]:
+    """The tree's share and its temperature. With few witnesses, its logits spread as the n-grams' do."""
+    tree, ngrams = (np.sqrt(logits.var(axis=1).mean()) + 1e-6 for logits in (of_tree, of_ngrams))
+    trust = witnesses / (witnesses + _FIRMNESS)
+    heat = temperature(gold, of_tree) ** trust * (tree / max(ngrams, _LEAST_SPREAD)) ** (1 - trust)
+
+    def cost(share: float) -> float:
+        chances = softmax(share * of_tree / heat + (1 - share) * of_ngrams)[np.arange(len(gold)), gold]
+        return witnesses * -np.log(chances + 1e-3).mean() + _FIRMNESS * (share - usual) ** 2
+
+    return float(min(np.arange(2, 19) / 20, key=cost)), float(heat)
 
 
 def _linked_rows(task: Task) -> pd.DataFrame:

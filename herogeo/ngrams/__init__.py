@@ -1,7 +1,7 @@
 """The sparse term beside the tree encoder: a linear model of TF-IDF weighted n-grams."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
@@ -9,8 +9,8 @@ import numpy as np
 from data_pipeline.tree import Tree
 from herogeo.ngrams.features import HASH_BITS, VIEWS, Occurrences, occurrences
 
-#: Each view's share in the squared length of a document's vector.
-SHARES = np.array([0.4, 0.45, 0.15])
+#: The squared length of each view's part of a document's vector. Saved weights rest on these.
+SHARES = np.array([0.4, 0.45, 0.15, 0.25, 0.15])
 _WORDS_AT_ONCE = 50_000
 
 
@@ -21,6 +21,8 @@ class NGrams:
     weights: np.ndarray  #: (n-grams, classes)
     bias: np.ndarray  #: (classes,)
     dense: np.ndarray  #: (features, classes): for the mean contextual vector, if there is one
+    #: (1,) the weight of the logarithm of an n-gram's count. Format 2 counted; now only presence matters.
+    repetition: np.ndarray = field(default_factory=lambda: np.ones(1, np.float32))
 
     def logits(self, trees: Iterable[Tree], dense: Iterable[np.ndarray]) -> np.ndarray:
         parts = []
@@ -31,10 +33,10 @@ class NGrams:
         return sparse + np.stack([features @ self.dense for features in islice(dense, len(sparse))])
 
     def scaled(self, by: float) -> "NGrams":
-        learned = (
+        weights, bias, dense = (
             np.ascontiguousarray(part * by, np.float32) for part in (self.weights, self.bias, self.dense)
         )
-        return NGrams(self.keys, self.rarity, *learned)
+        return replace(self, weights=weights, bias=bias, dense=dense)
 
     def word_effects(self, tree: Tree, direction: np.ndarray) -> np.ndarray:
         """(words,): each one's part of `logits @ direction`. The two ends of an n-gram share its part."""
@@ -52,7 +54,7 @@ class NGrams:
         known = np.flatnonzero(column < len(self.keys))
         known = known[self.keys[column[known]] == key[known]]
         text, column, view, repeats = text[known], column[known], key[known] >> HASH_BITS, repeats[known]
-        value, part = (1 + np.log(repeats)) * self.rarity[column], text * len(VIEWS) + view
+        value, part = (1 + self.repetition * np.log(repeats)) * self.rarity[column], text * len(VIEWS) + view
         return text, column, value * np.sqrt(SHARES[view] / np.bincount(part, value**2)[part]), repeats
 
 
