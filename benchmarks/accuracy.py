@@ -3,8 +3,9 @@
     herogeo preprocess recovery --out corpus
     python benchmarks/accuracy.py corpus [--folds] [--seeds 0 1 2] [--set readout=root]
 
-With --folds, five folds that share no publisher are scored and pooled. In each, HERO picks its epoch and
-its mix on publishers held out of the other four. Finished runs are kept in --keep, and not run again.
+With --folds, five folds that share no publisher are scored and pooled. In each, HERO picks its mix on
+publishers held out of the other four. Finished runs are kept in --keep, and not run again: empty it when
+the code changes.
 """
 
 import argparse
