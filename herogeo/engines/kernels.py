@@ -16,6 +16,8 @@ from herogeo.engines.steps import FIRST_ROWS, LATER_ROWS, Direction, Scratch
 _ONE = np.float32(1)
 #: A table's rows are read in no order that the processor could foresee, so they are asked for this early.
 _LEAD = 6
+#: See `_projected`.
+_PARTS = 3
 _sweep = partial(compiled_kernel, helpers=(steps.__file__,))
 
 
@@ -40,7 +42,7 @@ class Sums(NamedTuple):
     weights: np.ndarray  #: (sets, 3 half, 6 half)
     turned: np.ndarray  #: (sets, 6 half, dim + half, each padded): the weights themselves, transposed
     is_cleared: np.ndarray  #: (sets,) whether `weights` is ready to be added to
-    is_turned: np.ndarray
+    is_turned: np.ndarray  #: (sets, _PARTS + 1): which parts of W, and U, are filled in; a tag needs just one
 
     @classmethod
     def starting_from(cls, d_table: np.ndarray, sets: int) -> "Sums":
@@ -48,7 +50,8 @@ class Sums(NamedTuple):
         table = recycled(rows + LANES, dim)
         table[:rows] = d_table
         turned = recycled(sets, 3 * dim, _padded(dim) + _padded(half))
-        return cls(table, recycled(sets, 3 * half, 3 * dim), turned, *np.zeros((2, sets), np.bool_))
+        done = np.zeros(sets, np.bool_), np.zeros((sets, _PARTS + 1), np.bool_)
+        return cls(table, recycled(sets, 3 * half, 3 * dim), turned, *done)
 
 
 @_sweep
@@ -62,7 +65,7 @@ def forward(
         which, coming = plan.block_set[block], plan.block_set[min(block + 1, blocks - 1)]
         weight, made = matrix_at(sets[which], 3 * half, 3 * dim), _made(plan, block)
         _gather(room.children, table, plan.projection_row[made])
-        for part in range(3):
+        for part in range(_PARTS):
             rows, columns = _projected(plan, block, part, dim)
             soon = _span(matrix_at(sets[coming], 3 * half, 3 * dim), not part and coming != which)
             product(room.projections[rows, columns], room.children[rows], weight[:dim, columns], False, soon)
@@ -91,15 +94,13 @@ def backward(
         which, coming = plan.block_set[block], plan.block_set[max(block - 1, 0)]
         made, job, d_weight = _made(plan, block), plan.block_jobs[block], sums.weights[which]
         w_turned, u_turned = sums.turned[which, :, :dim], sums.turned[which, :, _padded(dim) :][:, :half]
-        wanted = to_leaves or plan.block_level[block] > 1  # whether any child takes a gradient
+        weight, is_turned = matrix_at(sets[which], 3 * half, 3 * dim), sums.is_turned[which]
         if not sums.is_cleared[which]:
             _clear(d_weight)
             sums.is_cleared[which] = True
-        if not sums.is_turned[which] and (wanted or plan.job_edges[job + 1] - plan.job_edges[job] > 1):
-            weight = matrix_at(sets[which], 3 * half, 3 * dim)
-            transpose(w_turned, weight[:dim])
+        if not is_turned[_PARTS] and plan.job_edges[job + 1] - plan.job_edges[job] > 1:
             transpose(u_turned, weight[dim:])
-            sums.is_turned[which] = True
+            is_turned[_PARTS] = True
 
         _clear(room.projections[: made.stop - made.start])
         for place, home in enumerate(plan.projection_home[made]):
@@ -108,21 +109,21 @@ def backward(
         for side in range(2):
             d_out = sums.table[len(plan.leaves) + job :]
             steps.unwind(_direction(plan, block, side, half, tape), u_turned, room, d_out, d_weight[dim:])
-        if wanted:
-            for part in range(3):
+        if to_leaves or plan.block_level[block] > 1:
+            for part in range(_PARTS):
                 rows, columns = _projected(plan, block, part, dim)
                 d_part, soon = room.projections[rows, columns], _span(d_weight[:dim], not part)
+                if len(d_part) and not is_turned[part]:
+                    transpose(w_turned[columns], weight[:dim, columns])
+                    is_turned[part] = True
                 product(room.children[rows], d_part, w_turned[columns], part > 0, soon)
             add_rows(sums.table, plan.projection_row[made], room.children)
         _gather(room.children, table, plan.projection_row[made])
-        for part in range(3):
+        needed = (sums.turned if sums.is_cleared[coming] else sums.weights)[coming]
+        for part in range(_PARTS):
             rows, columns = _projected(plan, block, part, dim)
-            d_part, needed = (
-                room.projections[rows, columns],
-                sums.turned if sums.is_turned[coming] else sums.weights,
-            )
+            d_part, soon = room.projections[rows, columns], _span(needed, not part and coming != which)
             if len(d_part):
-                soon = _span(needed[coming], not part and coming != which)
                 product(d_weight[:dim, columns], room.children[rows].T, d_part, True, soon)
 
 
