@@ -22,6 +22,7 @@ import peers
 import torch
 
 from data_pipeline.datasets import read_dataset
+from data_pipeline.floats import HAS_BFLOAT16
 from data_pipeline.tree import NodeType
 from herogeo.batches import NumberedTrees
 from herogeo.encoder import HeroEncoder
@@ -130,7 +131,7 @@ def speed(step, optimizer, runs, words, device):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--variant", choices=["unified", "attribute"], default="attribute")
-    parser.add_argument("--engines", nargs="+", choices=["fused", "scatter"], default=["fused", "scatter"])
+    parser.add_argument("--engines", nargs="+", choices=["fused", "scatter", "bfloat16"])
     parser.add_argument("--peers", nargs="+", choices=peers.PEERS, default=["levels"])
     parser.add_argument("--documents", type=int, default=256)
     parser.add_argument("--batch", type=int, default=16)
@@ -138,6 +139,8 @@ def main():
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--passes", type=int, default=3)
     options = parser.parse_args()
+    rounded = ["bfloat16"] if HAS_BFLOAT16 and options.device == "cpu" else []
+    options.engines = options.engines or ["fused", "scatter", *rounded]
     sys.setrecursionlimit(20_000)
     torch.set_num_threads(options.threads[0])
     torch.manual_seed(0)
@@ -146,7 +149,8 @@ def main():
         name: (options.threads[0], torch.optim.Adam(module.parameters(), 1e-4, fused=True), runs)
         for name, module, runs in contenders(trees, options)
     }
-    first, *others = (runs[0]().detach() for *_, runs in entries.values())
+    with torch.no_grad():
+        first, *others = [runs[0]() for *_, runs in entries.values()]
     for other in others:
         torch.testing.assert_close(other, first, atol=1e-4, rtol=1e-3)
     entries |= {f"fused, {count} cores": (count, *entries["fused"][1:]) for count in options.threads[1:]}

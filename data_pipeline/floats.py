@@ -14,6 +14,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 _CHOSEN = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
 FEATURES = binding.get_host_cpu_features().flatten() if _CHOSEN is None else _CHOSEN
 LANES = 16 if "+avx512bw" in FEATURES else 8
+HAS_BFLOAT16 = LANES == 16 and "+avx512bf16" in FEATURES
 _REGISTER, _INDEX = ir.VectorType(ir.FloatType(), LANES), ir.IntType(64)
 
 
@@ -51,24 +52,25 @@ for _name in ("add", "sub", "mul", "truediv"):
 
 def _pointer(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
     matrix = context.make_array(signature.args[0])(context, builder, values[0])
-    row = builder.mul(values[1], builder.extract_value(matrix.shape, 1))
-    return builder.bitcast(builder.gep(matrix.data, [builder.add(row, values[2])]), _REGISTER.as_pointer())
+    row = builder.mul(values[1], builder.extract_value(matrix.strides, 0))
+    start = builder.bitcast(builder.gep(matrix.data, [values[2]]), cgutils.voidptr_t)
+    return builder.bitcast(builder.gep(start, [row]), _REGISTER.as_pointer())
 
 
 def _load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """The register that starts there, in a contiguous matrix. Nothing checks where it ends."""
+    """The register that starts there, in a matrix with contiguous rows. Nothing checks where it ends."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         return builder.load(_pointer(context, builder, signature, values), align=4)
 
-    return _FLOATS(numba.float32[:, ::1], numba.int64, numba.int64), generate
+    return _FLOATS(matrix, numba.int64, numba.int64), generate
 
 
 def _store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
         builder.store(values[3], _pointer(context, builder, signature, values), align=4)
 
-    return numba.void(numba.float32[:, ::1], numba.int64, numba.int64, _FLOATS), generate
+    return numba.void(matrix, numba.int64, numba.int64, _FLOATS), generate
 
 
 def _leading(_: Any, value: Any, count: Any) -> Any:
@@ -96,6 +98,18 @@ def _clamped(_: Any, value: Any, limit: Any) -> Any:
     return kind(kind, numba.float32), generate
 
 
+def _paired(_: Any, low: Any, high: Any) -> Any:
+    """Both, rounded to bfloat16 with ties away from zero, in the two halves of each lane."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        bits = ir.VectorType(ir.IntType(32), LANES)
+        low, high = (builder.add(builder.bitcast(one, bits), bits(0x8000)) for one in values)
+        both = builder.or_(builder.lshr(low, bits(16)), builder.and_(high, bits(-0x10000)))
+        return builder.bitcast(both, _REGISTER)
+
+    return _FLOATS(_FLOATS, _FLOATS), generate
+
+
 def emit_fetch(builder: ir.IRBuilder, address: Any, level: int) -> None:
     """A hint to bring an address into the first or second level of cache. No address is an error."""
     word = ir.IntType(32)
@@ -110,11 +124,12 @@ def _fetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
             builder, builder.bitcast(_pointer(context, builder, signature, values), cgutils.voidptr_t), 1
         )
 
-    return numba.void(numba.float32[:, ::1], numba.int64, numba.int64), generate
+    return numba.void(matrix, numba.int64, numba.int64), generate
 
 
 fetch: Any = intrinsic(_fetch)
 load: Any = intrinsic(_load)
 store: Any = intrinsic(_store)
 leading: Any = intrinsic(_leading)
+paired: Any = intrinsic(_paired)
 clamped: Any = intrinsic(_clamped)

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from data_pipeline.floats import FEATURES, LANES, emit_fetch, spread
+from data_pipeline.floats import FEATURES, HAS_BFLOAT16, LANES, emit_fetch, spread
 
 #: Steps of four bytes that are summed in 16 bits before they are widened.
 BYTE_STEPS = 4
@@ -79,7 +79,10 @@ class _Tile:
 
 
 def float_panel(rows: int, vectors: int, lanes: int = LANES) -> Any:
-    """It takes three more arguments: whether to add to `out`, and an address and a stride to fetch by."""
+    """`a` and `b` hold float32, or pairs of bfloat16 as uint32.
+
+    It takes three more arguments: whether to add to `out`, and an address and a stride to fetch by.
+    """
     return _panel(_sum_floats, (rows, vectors), ir.VectorType(ir.FloatType(), lanes))
 
 
@@ -96,13 +99,11 @@ def _panel(emit: Any, size: tuple[int, int], register: ir.VectorType) -> Any:
         function.attributes.add("noinline")
         function.linkage, builder = "internal", ir.IRBuilder(function.append_basic_block())
         arrays = [context.make_array(signature.args[i])(context, builder, function.args[i]) for i in range(3)]
-        height, more = (
-            builder.extract_value(arrays[0].shape, 0),
-            cgutils.unpack_tuple(builder, function.args[4]),
-        )
+        height = builder.extract_value(arrays[0].shape, 0)
+        more = cgutils.unpack_tuple(builder, function.args[4])
         with cgutils.for_range_slice(builder, _INDEX(0), height, _INDEX(size[0])) as (top, number):
             tile = _Tile(builder, arrays, (top, function.args[3]), size, register)
-            emit(builder, tile, number, *more)
+            emit(builder, tile, signature.args[1].dtype, number, *more)
             for total, cell in zip(tile.sums, tile.cells, strict=True):
                 builder.store(builder.load(total), cell, align=4)
         builder.ret_void()
@@ -116,27 +117,44 @@ def _panel(emit: Any, size: tuple[int, int], register: ir.VectorType) -> Any:
 
 
 def _sum_floats(
-    builder: ir.IRBuilder, tile: _Tile, number: Any, accumulate: Any, address: Any, stride: Any
+    builder: ir.IRBuilder, tile: _Tile, held: Any, number: Any, accumulate: Any, address: Any, stride: Any
 ) -> None:
-    def add(total: Any, term: Any) -> None:
-        builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-
+    add_product = _add_product if held == numba.float32 else _add_pair_products
     earlier = builder.mul(number, tile.depth)
     with cgutils.for_range(builder, tile.depth) as loop:
         for cell, operands in tile.operands(loop.index):
-            add(tile.sums[cell], builder.fmul(*operands, flags=["contract"]))
+            builder.store(add_product(builder, builder.load(tile.sums[cell]), *operands), tile.sums[cell])
         soon = builder.add(address, builder.mul(builder.add(earlier, loop.index), stride))
         emit_fetch(builder, builder.inttoptr(soon, cgutils.voidptr_t), level=2)
         body = builder.block
     _keep_rolled(body.terminator)
     with builder.if_then(accumulate):
         for total, cell in zip(tile.sums, tile.cells, strict=True):
-            add(total, builder.load(cell, align=4))
+            builder.store(builder.fadd(builder.load(total), builder.load(cell, align=4)), total)
 
 
-def _sum_bytes(builder: ir.IRBuilder, tile: _Tile, number: Any) -> None:
+def _add_product(builder: ir.IRBuilder, total: Any, left: Any, right: Any) -> Any:
+    return builder.fadd(total, builder.fmul(left, right, flags=["contract"]), flags=["contract"])
+
+
+def _add_pair_products(builder: ir.IRBuilder, total: Any, left: Any, right: Any) -> Any:
+    """Add both products of each lane's bfloat16 numbers: in one instruction, or as its manual spells out."""
+    bits = _integers(32, total.type.count)
+    pairs = [builder.bitcast(operand, bits) for operand in (left, right)]
+    if HAS_BFLOAT16 and bits.count == LANES:
+        kind = ir.FunctionType(total.type, [total.type, bits, bits])
+        instruction = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512bf16.dpbf16ps.512")
+        return builder.call(instruction, [total, *pairs])
+    for select, by in ((builder.and_, -0x10000), (builder.shl, 16)):
+        total = _add_product(
+            builder, total, *(builder.bitcast(select(one, bits(by)), total.type) for one in pairs)
+        )
+    return total
+
+
+def _sum_bytes(builder: ir.IRBuilder, tile: _Tile, *_: Any) -> None:
     ones = _integers(16, 2 * LANES)(1)
-    with cgutils.for_range_slice(builder, _INDEX(0), tile.depth, _INDEX(BYTE_STEPS)) as (first, _):
+    with cgutils.for_range_slice(builder, _INDEX(0), tile.depth, _INDEX(BYTE_STEPS)) as (first, __):
         shorts = [ones.type(None) for _ in tile.sums]
         for step in range(BYTE_STEPS):
             for cell, operands in tile.operands(builder.add(first, _INDEX(step))):

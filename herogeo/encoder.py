@@ -123,9 +123,9 @@ class HeroEncoder(nn.Module):
         if torch.is_autocast_enabled(leaves.device.type):
             leaves = leaves.to(grus[0].dtype)
         engine, forest = choose_engine(self.engine, leaves, self.aggregator), Forest(parent, key)
-        if engine is fused.encode:  # it needs no stack
+        if getattr(engine, "func", engine) is fused.encode:  # it needs no stack
             own = weights if self.shared is None else [weight + self.shared for weight in weights]
-            return fused.encode(leaves, forest, own)
+            return engine(leaves, forest, own)
         stacked = torch.stack(weights)
         return engine(leaves, forest, stacked if self.shared is None else stacked + self.shared)
 

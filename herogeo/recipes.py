@@ -10,7 +10,7 @@ from herogeo.baselines import BASELINES
 Variant = Literal["unified", "level", "attribute"]
 Aggregator = Literal["bigru", "attention"]
 Ablation = Literal["none", "discourse", "syntax", "both"]
-EngineName = Literal["auto", "reference", "scatter", "fused"]
+EngineName = Literal["auto", "reference", "scatter", "fused", "bfloat16"]
 RecipeName = Literal["default", "paper"]
 ParserName = Literal["builtin", "stanza"]
 Level = Literal["document", "edu", "node"]

@@ -46,7 +46,9 @@ def train(
     seed: Seed = 0,
     threads: Threads = None,
     device: Device = "cpu",
-    engine: Annotated[EngineName, Option(help="auto is fused on a CPU and scatter elsewhere.")] = "auto",
+    engine: Annotated[
+        EngineName, Option(help="auto is fused, in float32, on a CPU, and scatter elsewhere.")
+    ] = "auto",
 ) -> None:
     """Train a model and save it. If it is stopped, the same command goes on where it was."""
     inherited = {"dim": dim, "aggregator": aggregator, "vectors": vectors, "leaves": leaves}

@@ -13,13 +13,14 @@ from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from data_pipeline.errors import InputError, need
+from data_pipeline.floats import HAS_BFLOAT16
 from herogeo.recipes import Aggregator, EngineName
 
 UPDATE, CANDIDATE, RESET = range(3)
@@ -50,7 +51,8 @@ class NodeVectors(NamedTuple):
         return self.table.index_select(0, self.row[nodes])
 
 
-Engine = Callable[[Tensor, Forest, Tensor], NodeVectors]
+#: Fused on a CPU also takes the weights as a list of sets.
+Engine = Callable[[Tensor, Forest, Any], NodeVectors]
 
 
 def gate(weight: Tensor, which: int) -> tuple[Tensor, Tensor]:
@@ -99,8 +101,12 @@ def send(
 
 def choose_engine(name: EngineName, leaves: Tensor, aggregator: Aggregator = "bigru") -> Engine:
     cuda, obstacle = leaves.device.type == "cuda", _fused_obstacle(leaves, aggregator)
-    if name == "fused" and obstacle:
-        raise InputError(f"the fused engine runs {obstacle}; use scatter")
+    if name in ("fused", "bfloat16") and obstacle:
+        raise InputError(f"the {name} engine runs {obstacle}; use scatter")
+    if name == "bfloat16":
+        if cuda or not HAS_BFLOAT16:
+            raise InputError("the bfloat16 engine runs on a CPU with AVX-512 BF16; use fused")
+        return partial(import_module("herogeo.engines.fused").encode, rounded=True)
     if name == "auto":
         trusted = not cuda or (GPU_PASSED_ON and find_spec("triton"))
         name = "fused" if trusted and not obstacle else "scatter"

@@ -8,28 +8,37 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from herogeo.engines import Forest, NodeVectors, kernels
+from herogeo.engines import Forest, NodeVectors, bfloat16, kernels
 from herogeo.engines.kernels import Sums, scratch_for, tape_for
 from herogeo.engines.lanes import plan_lanes, side_by_side
 from herogeo.engines.memory import recycled
 from herogeo.engines.schedule import Schedule
+from herogeo.engines.steps import Scratch
 
 
-def encode(leaves: Tensor, forest: Forest, weights: Tensor | Sequence[Tensor]) -> NodeVectors:
+def encode(
+    leaves: Tensor, forest: Forest, weights: Tensor | Sequence[Tensor], rounded: bool = False
+) -> NodeVectors:
+    """`rounded` takes the large projections in bfloat16, but only while gradients are recorded."""
     dim, sets = leaves.shape[1], [weight.contiguous() for weight in weights]
     fitting = ((3 * dim // 2, 3 * dim), torch.float32, True)
     if dim % 2 or any((weight.shape, weight.dtype, weight.is_cpu) != fitting for weight in sets):
         raise ValueError(f"leaf vectors of width {dim} need float32 weights of {fitting[0]} on the CPU")
     plans, edges, row = plan_lanes(forest, len(leaves), len(sets))
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (leaves, *sets)):
-        table = _Sweep.apply(plans, edges, leaves, *sets)
+        table = _Sweep.apply(plans, edges, rounded, leaves, *sets)
     else:
-        table = _forward(plans, edges, leaves, sets, recording=False)[0]
+        table = _forward(plans, edges, leaves, sets, recording=False, rounded=False)[0]
     return NodeVectors(table, torch.from_numpy(row))
 
 
 def _forward(
-    plans: list[Schedule], edges: np.ndarray, leaves: Tensor, sets: Sequence[Tensor], recording: bool
+    plans: list[Schedule],
+    edges: np.ndarray,
+    leaves: Tensor,
+    sets: Sequence[Tensor],
+    recording: bool,
+    rounded: bool,
 ) -> list[Tensor]:
     """The table, and then each lane's tape."""
     dim, vectors, addresses = leaves.shape[1], leaves.detach().contiguous().numpy(), _addresses(sets)
@@ -38,7 +47,7 @@ def _forward(
     def sweep(lane: int) -> np.ndarray:
         plan, rows = plans[lane], table[edges[lane] : edges[lane + 1]]
         tape = tape_for(plan, dim, recording)
-        kernels.forward(plan, addresses, vectors, rows, tape, scratch_for(plan, dim))
+        kernels.forward(plan, addresses, vectors, rows, tape, *_rooms(plan, dim, rounded))
         return tape
 
     return [torch.from_numpy(array) for array in (table, *side_by_side(sweep, len(plans)))]
@@ -47,25 +56,26 @@ def _forward(
 class _Sweep(torch.autograd.Function):
     @staticmethod
     def forward(
-        context: Any, plans: list[Schedule], edges: np.ndarray, leaves: Tensor, *sets: Tensor
+        context: Any, plans: list[Schedule], edges: np.ndarray, rounded: bool, leaves: Tensor, *sets: Tensor
     ) -> Tensor:
-        table, *tapes = _forward(plans, edges, leaves, sets, recording=True)
+        table, *tapes = _forward(plans, edges, leaves, sets, recording=True, rounded=rounded)
         context.save_for_backward(table, *tapes, *sets)
         context.plans, context.edges, context.leaf_shape = plans, edges, leaves.shape
+        context.rounded = rounded
         return table
 
     @staticmethod
     @once_differentiable
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         plans, edges, (table, *saved) = context.plans, context.edges, context.saved_tensors
-        lanes, dim, to_leaves = len(plans), table.shape[1], context.needs_input_grad[2]
+        lanes, dim, to_leaves = len(plans), table.shape[1], context.needs_input_grad[3]
         addresses = _addresses(saved[lanes:])
 
         def sweep(lane: int) -> Sums:
             plan, rows = plans[lane], slice(edges[lane], edges[lane + 1])
             sums = Sums.starting_from(gradient.numpy()[rows], len(addresses))
             recorded = table.detach().numpy()[rows], saved[lane].numpy()
-            kernels.backward(plan, addresses, *recorded, scratch_for(plan, dim), sums, to_leaves)
+            kernels.backward(plan, addresses, *recorded, *_rooms(plan, dim, context.rounded), sums, to_leaves)
             return sums
 
         total, *others = each = side_by_side(sweep, lanes)
@@ -80,7 +90,11 @@ class _Sweep(torch.autograd.Function):
         for plan, sums in zip(plans, each, strict=True) if d_leaves is not None else ():
             kernels.add_rows(d_leaves, plan.leaves, sums.table)
         d_sets = torch.from_numpy(total.weights).unbind()
-        return None, None, None if d_leaves is None else torch.from_numpy(d_leaves), *d_sets
+        return None, None, None, None if d_leaves is None else torch.from_numpy(d_leaves), *d_sets
+
+
+def _rooms(plan: Schedule, dim: int, rounded: bool) -> tuple[Scratch, np.ndarray | None]:
+    return scratch_for(plan, dim), bfloat16.room_for(dim) if rounded else None
 
 
 def _addresses(sets: Sequence[Tensor]) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from data_pipeline.floats import LANES, fetch
 from data_pipeline.registers import matrix_at
 from data_pipeline.simd import LINE, Span, blend, compiled_kernel, inlined, kernel, product, transpose
-from herogeo.engines import RESET, steps
+from herogeo.engines import RESET, bfloat16, steps
 from herogeo.engines.memory import recycled
 from herogeo.engines.schedule import Schedule
 from herogeo.engines.steps import FIRST_ROWS, LATER_ROWS, Direction, Scratch
@@ -18,7 +18,7 @@ _ONE = np.float32(1)
 _LEAD = 6
 #: See `_projected`.
 _PARTS = 3
-_sweep = partial(compiled_kernel, helpers=(steps.__file__,))
+_sweep = partial(compiled_kernel, helpers=(bfloat16.__file__, steps.__file__))
 
 
 def scratch_for(plan: Schedule, dim: int) -> Scratch:
@@ -56,9 +56,18 @@ class Sums(NamedTuple):
 
 @_sweep
 def forward(
-    plan: Schedule, sets: np.ndarray, leaves: np.ndarray, table: np.ndarray, tape: np.ndarray, room: Scratch
+    plan: Schedule,
+    sets: np.ndarray,
+    leaves: np.ndarray,
+    table: np.ndarray,
+    tape: np.ndarray,
+    room: Scratch,
+    pairs: np.ndarray | None,
 ) -> None:
-    """Fill `table`, and `tape` unless it is empty. `sets` holds the address of each set of weights."""
+    """Fill `table`, and `tape` unless it is empty. `sets` holds the address of each set of weights.
+
+    With room for `pairs`, the projections are in bfloat16.
+    """
     dim, half, blocks = table.shape[1], table.shape[1] // 2, len(plan.block_set)
     _gather(table, leaves, plan.leaves)
     for block in range(blocks):
@@ -68,7 +77,14 @@ def forward(
         for part in range(_PARTS):
             rows, columns = _projected(plan, block, part, dim)
             soon = _span(matrix_at(sets[coming], 3 * half, 3 * dim), not part and coming != which)
-            product(room.projections[rows, columns], room.children[rows], weight[:dim, columns], False, soon)
+            _multiply(
+                room.projections[rows, columns],
+                room.children[rows],
+                weight[:dim, columns],
+                False,
+                soon,
+                pairs,
+            )
         for place, home in enumerate(plan.projection_home[made]):
             if home >= 0:
                 blend(room.projections[~home], room.projections[place], _ONE, False)
@@ -84,6 +100,7 @@ def backward(
     table: np.ndarray,
     tape: np.ndarray,
     room: Scratch,
+    pairs: np.ndarray | None,
     sums: Sums,
     to_leaves: bool,
 ) -> None:
@@ -116,7 +133,7 @@ def backward(
                 if len(d_part) and not is_turned[part]:
                     transpose(w_turned[columns], weight[:dim, columns])
                     is_turned[part] = True
-                product(room.children[rows], d_part, w_turned[columns], part > 0, soon)
+                _multiply(room.children[rows], d_part, w_turned[columns], part > 0, soon, pairs)
             add_rows(sums.table, plan.projection_row[made], room.children)
         _gather(room.children, table, plan.projection_row[made])
         needed = (sums.turned if sums.is_cleared[coming] else sums.weights)[coming]
@@ -124,7 +141,7 @@ def backward(
             rows, columns = _projected(plan, block, part, dim)
             d_part, soon = room.projections[rows, columns], _span(needed, not part and coming != which)
             if len(d_part):
-                product(d_weight[:dim, columns], room.children[rows].T, d_part, True, soon)
+                _multiply(d_weight[:dim, columns], room.children[rows].T, d_part, True, soon, pairs)
 
 
 @compiled_kernel
@@ -146,6 +163,16 @@ def add_sets(total: Sums, other: Sums, first: int, step: int) -> None:
     for which in range(first, len(total.weights), step):
         for row in range(other.weights.shape[1] if other.is_cleared[which] else 0):
             blend(total.weights[which, row], other.weights[which, row], _ONE, True)
+
+
+@kernel
+def _multiply(
+    out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool, soon: Span, pairs: np.ndarray | None
+) -> None:
+    if pairs is None:
+        product(out, a, b, accumulate, soon)
+    else:
+        bfloat16.rounded_product(out, a, b, accumulate, soon, pairs)
 
 
 @kernel

@@ -8,7 +8,7 @@ from data_pipeline.simd import compiled, kernel
 from herogeo.engines import Forest
 
 #: The children that one block reads: few enough for its gates to stay in the core's own cache.
-_BLOCK_EDGES = 192
+BLOCK_EDGES = 192
 #: A direction's first step has no reset gate. A projection is read with the forward GRU's, with both
 #: GRUs', with the backward one's or with neither; in this order, each gate's projections are one run.
 _KINDS = 4
@@ -76,7 +76,7 @@ def _schedule(parent: np.ndarray, key: np.ndarray, leaves: int, sets: int) -> tu
         for position in range(arity[job]):
             edge_row[edges[place] + position] = job_row[children[job_edges[job] + position]]
         alike = place and job_set[job] == block_set[blocks - 1] and job_level[job] == block_level[blocks - 1]
-        if not alike or edges[place + 1] > edges[block_jobs[blocks - 1]] + _BLOCK_EDGES:
+        if not alike or edges[place + 1] > edges[block_jobs[blocks - 1]] + BLOCK_EDGES:
             block_jobs[blocks], block_set[blocks], block_level[blocks] = place, job_set[job], job_level[job]
             blocks += 1
     block_jobs[blocks] = jobs
