@@ -7,6 +7,7 @@ larger inputs repeat ReCOVery's articles and Constraint's posts, each copy with 
 """
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -19,6 +20,8 @@ from pathlib import Path
 import pandas as pd
 import psutil
 
+import data_pipeline
+import herogeo
 from data_pipeline.datasets import read_dataset
 
 
@@ -83,6 +86,8 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=list(PARTS))
     parser.add_argument("--keep", type=Path, help="a new folder for the corpora and models")
     options = parser.parse_args()
+    for package in (herogeo, data_pipeline):  # as pip does for an installed copy
+        compileall.compile_dir(package.__path__[0], quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         (folder := options.keep or Path(scratch)).mkdir(exist_ok=True)
         print(json.dumps({part: PARTS[part](folder) for part in options.parts}, indent=1))

@@ -47,6 +47,12 @@ def raw_text(model, articles):
         "HeroEmbedder, the same": lambda: (CACHE.clear(), embedder.transform(texts)),
     }
     report(cases, sum(len(text.split()) for text in texts))
+    classifier = herogeo.HeroClassifier(epochs=1).fit(texts, ["even", "odd"] * 25)
+    cases = {
+        "predict_proba, 50 articles": lambda: classifier.model_.predict_proba(texts),
+        "HeroClassifier, the same": lambda: (CACHE.clear(), classifier.predict_proba(texts)),
+    }
+    report(cases, sum(len(text.split()) for text in texts))
 
 
 @torch.no_grad()

@@ -90,15 +90,6 @@ def read_corpus(folder: str | Path, texts: bool = True) -> Documents:
         return Documents(name, rows, trees, parser, split_seed=manifest["split_seed"])
 
 
-def write_corpus(parts: Iterable[Documents], folder: str | Path) -> dict[str, Any]:
-    """Write parsed documents, a shard for each part, and return the manifest."""
-    with staging_corpus(location(folder)) as staged:
-        files = []
-        for number, part in enumerate(parts):
-            files.append(staged.keep(str(number), shard_content([part])))
-        return publish(files, part, location(folder))
-
-
 def staging_corpus(folder: Path) -> AbstractContextManager[Staging]:
     own = is_corpus(folder) or (folder / STAGING).is_dir()
     if folder.is_file() or (not own and any(folder.glob("*"))):

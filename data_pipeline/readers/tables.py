@@ -1,5 +1,6 @@
 """Tables of every kind, exactly as they stand. Nothing is guessed about the values."""
 
+import io
 import json
 import logging
 import re
@@ -16,7 +17,7 @@ from data_pipeline.errors import InputError
 from data_pipeline.readers.columns import Columns
 from data_pipeline.readers.delimited import read_delimited
 from data_pipeline.readers.mmcovid import english_rows, is_mmcovid
-from data_pipeline.readers.text import open_text, suffix_of
+from data_pipeline.readers.text import check_unpacked, open_text, suffix_of
 from data_pipeline.readers.workbooks import read_workbook
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,11 @@ def read_table(path: Path, columns: Columns) -> pd.DataFrame:
 def _read_parquet(path: Path) -> pd.DataFrame:
     with path.open("rb") as file:
         try:
-            table = pq.ParquetFile(file).read().to_pandas(types_mapper=pd.ArrowDtype)
+            parquet = pq.ParquetFile(file)
+            groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+            size = sum(group.total_byte_size for group in groups)
+            check_unpacked(path, file.seek(0, io.SEEK_END), size, "Save it uncompressed.")
+            table = parquet.read().to_pandas(types_mapper=pd.ArrowDtype)
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"{path} is not a readable Parquet file: {error}") from error
     named = [name for name in table.index.names if name is not None and name not in table]

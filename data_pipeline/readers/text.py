@@ -15,7 +15,7 @@ from data_pipeline.errors import InputError
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 _UTF8_MARKS = re.compile(b"\xe2\x80|\xc3[\xa0-\xbf]")
-#: A gzipped file may unpack to this many bytes, or else to this many times its size.
+#: A packed file may unpack to this many bytes, or else to this many times its size.
 _FREELY_UNPACKED, _MOST_PACKING = 256_000_000, 100
 
 
@@ -45,14 +45,22 @@ def open_text(path: Path, data: bytes | None = None) -> Iterator[TextIO]:
         raise problem from error
 
 
+def check_unpacked(path: Path, packed: int, unpacked: int, remedy: str) -> None:
+    if unpacked >= _limit(packed):
+        raise InputError(f"{path} unpacks to over {_MOST_PACKING} times its size. {remedy}")
+
+
+def _limit(packed: int) -> int:
+    return max(_FREELY_UNPACKED, _MOST_PACKING * packed)
+
+
 def _unpacked(path: Path) -> bytes:
     data = path.read_bytes()
     if path.suffix.lower() != ".gz":
         return data
-    limit = max(_FREELY_UNPACKED, _MOST_PACKING * len(data))
     try:
-        if gzip.open(io.BytesIO(data)).seek(limit) == limit:  # noqa: SIM115
-            raise InputError(f"{path} unpacks to over {_MOST_PACKING} times its size. Unpack it yourself.")
+        size = gzip.open(io.BytesIO(data)).seek(_limit(len(data)))  # noqa: SIM115
+        check_unpacked(path, len(data), size, "Unpack it yourself.")
         return gzip.decompress(data)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is damaged: {error}") from error

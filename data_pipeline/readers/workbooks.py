@@ -8,12 +8,14 @@ from datetime import datetime, time
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import pandas as pd
 
 from data_pipeline.documents import some
 from data_pipeline.errors import InputError
 from data_pipeline.readers.grids import HEAD, is_header, tabulated
+from data_pipeline.readers.text import check_unpacked
 
 
 def read_workbook(path: Path, text_column: str) -> pd.DataFrame:
@@ -22,9 +24,13 @@ def read_workbook(path: Path, text_column: str) -> pd.DataFrame:
 
     data = io.BytesIO(path.read_bytes())
     try:
+        size = sum(part.file_size for part in ZipFile(data).infolist())
+        check_unpacked(path, len(data.getvalue()), size, "Save it as CSV.")
         with warnings.catch_warnings(action="ignore"):  # about styles and the like
             book = openpyxl.load_workbook(data, read_only=True, data_only=True)
             sheets = {sheet.title: _cells(sheet) for sheet in book if sheet.sheet_state == "visible"}
+    except InputError:
+        raise
     except Exception as error:  # openpyxl passes on those of its zip and XML libraries, and many more
         raise InputError(f"{path} is not a readable workbook ({error}). Save it anew, or as CSV.") from error
     tops = {name: top for name, rows in sheets.items() for top in islice(_headers(rows, text_column), 1)}

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from data_pipeline import corpus as storage
 from data_pipeline import preprocess as preprocessing
-from data_pipeline.corpus import MANIFEST, corpus_digest, read_corpus, read_manifest, write_corpus
+from data_pipeline.corpus import MANIFEST, corpus_digest, read_corpus, read_manifest
 from data_pipeline.documents import Documents
 from data_pipeline.errors import InputError
 from data_pipeline.parsing import Parsing
@@ -59,13 +59,13 @@ def test_writing_again_replaces_the_shards_and_nothing_else(folder):
     assert (folder / "notes.txt").read_text() == "mine"
 
 
-def test_a_run_that_stops_leaves_the_earlier_corpus_whole(folder):
-    def parts():
-        yield read_corpus(folder).where(ROWS["id"] == "d")
+def test_a_run_that_stops_leaves_the_earlier_corpus_whole(folder, monkeypatch):
+    def stop(*_):
         raise KeyboardInterrupt
 
+    monkeypatch.setattr(preprocessing, "publish", stop)
     with pytest.raises(KeyboardInterrupt):
-        write_corpus(parts(), folder)
+        preprocess(Documents("rows", ROWS[2:]), folder, workers=1)
     assert read_corpus(folder).rows["id"].tolist() == list("abcd")
 
 

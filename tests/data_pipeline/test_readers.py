@@ -189,6 +189,17 @@ def test_a_file_that_unpacks_beyond_reason_is_refused(tmp_path, monkeypatch):
         read(tmp_path, "a.txt.gz", gzip.compress(b"a" * 100_000))
 
 
+@pytest.mark.parametrize(("name", "save"), [("a.xlsx", "to_excel"), ("a.parquet", "to_parquet")])
+def test_so_is_a_workbook_or_parquet_file(tmp_path, monkeypatch, name, save):
+    options = {"compression": "zstd"} if "parquet" in name else {}
+    table = pd.DataFrame({"text": [f"{number} {'a' * 30_000}" for number in range(200)]})
+    getattr(table, save)(tmp_path / name, index=False, **options)
+    assert len(read(tmp_path, name, (tmp_path / name).read_bytes())) == 200
+    monkeypatch.setattr("data_pipeline.readers.text._FREELY_UNPACKED", 1000)
+    with pytest.raises(InputError, match=r"over 100 times its size\. Save it"):
+        read(tmp_path, name, (tmp_path / name).read_bytes())
+
+
 def test_named_columns_and_the_others(tmp_path):
     rows = read(
         tmp_path,
