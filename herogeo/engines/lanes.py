@@ -33,8 +33,8 @@ def plan_lanes(forest: Forest, leaves: int, sets: int) -> tuple[list[Schedule], 
         plans, members = map(list, zip(*side_by_side(plan, lane.max() + 1), strict=True))
     edges = np.cumsum([0] + [len(plan.leaves) + len(plan.job_edges) - 1 for plan in plans])
     row = np.empty(len(forest.parent), np.int64) if members else plans[0].row
-    for plan_, nodes, first in zip(plans, members, edges, strict=False):
-        row[nodes] = plan_.row + first
+    for own, nodes, first in zip(plans, members, edges, strict=False):
+        _scatter(row, nodes, own.row, first)
     return plans, edges, row
 
 
@@ -67,9 +67,17 @@ def _deal(parent: np.ndarray, lanes: int) -> np.ndarray:
 @compiled
 def _part(parent: np.ndarray, key: np.ndarray, lane: np.ndarray, number: int) -> tuple[np.ndarray, ...]:
     """One lane's nodes, and their parents and keys as a forest of its own."""
-    nodes, place = np.flatnonzero(lane == number), np.full(len(parent) + 1, -1)
-    own_parent, own_key = np.empty_like(nodes), np.empty_like(nodes)
-    for own in range(len(nodes) - 1, -1, -1):
-        node = nodes[own]
-        place[node], own_parent[own], own_key[own] = own, place[parent[node]], key[node]
+    own, place = np.count_nonzero(lane == number), np.empty(len(parent) + 1, np.int32)
+    nodes, own_parent, own_key = np.empty(own, np.int32), np.empty(own, np.int64), np.empty(own, np.int64)
+    place[-1] = -1
+    for node in range(len(parent) - 1, -1, -1):
+        if lane[node] == number:
+            own -= 1
+            place[node], nodes[own], own_parent[own], own_key[own] = own, node, place[parent[node]], key[node]
     return nodes, own_parent, own_key
+
+
+@compiled
+def _scatter(row: np.ndarray, nodes: np.ndarray, own_row: np.ndarray, first: int) -> None:
+    for place, node in enumerate(nodes):
+        row[node] = own_row[place] + first
