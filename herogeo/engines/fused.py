@@ -9,11 +9,10 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from herogeo.engines import Forest, NodeVectors, bfloat16, kernels
-from herogeo.engines.kernels import Sums, scratch_for, tape_for
+from herogeo.engines.buffers import Scratch, Sums, add_sets, new_tape, start_sets
 from herogeo.engines.lanes import plan_lanes, side_by_side
 from herogeo.engines.memory import recycled
 from herogeo.engines.schedule import Schedule
-from herogeo.engines.steps import Scratch
 
 
 def encode(
@@ -46,7 +45,7 @@ def _forward(
 
     def sweep(lane: int) -> np.ndarray:
         plan, rows = plans[lane], table[edges[lane] : edges[lane + 1]]
-        tape = tape_for(plan, dim, recording)
+        tape = new_tape(plan, dim, recording)
         kernels.forward(plan, addresses, vectors, rows, tape, *_rooms(plan, dim, rounded))
         return tape
 
@@ -81,9 +80,9 @@ class _Sweep(torch.autograd.Function):
         total, *others = each = side_by_side(sweep, lanes)
 
         def add_up(lane: int) -> None:
-            kernels.start_sets(total, lane, lanes)
+            start_sets(total, lane, lanes)
             for other in others:
-                kernels.add_sets(total, other, lane, lanes)
+                add_sets(total, other, lane, lanes)
 
         side_by_side(add_up, lanes)
         d_leaves = np.zeros(context.leaf_shape, np.float32) if to_leaves else None
@@ -94,7 +93,7 @@ class _Sweep(torch.autograd.Function):
 
 
 def _rooms(plan: Schedule, dim: int, rounded: bool) -> tuple[Scratch, np.ndarray | None]:
-    return scratch_for(plan, dim), bfloat16.room_for(dim) if rounded else None
+    return Scratch.for_schedule(plan, dim), bfloat16.room_for(dim) if rounded else None
 
 
 def _addresses(sets: Sequence[Tensor]) -> np.ndarray:

@@ -1,57 +1,21 @@
 """The fused engine's sweeps over a schedule, a block at a time, compiled by numba."""
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from data_pipeline.floats import LANES, fetch
+from data_pipeline.floats import fetch
 from data_pipeline.registers import matrix_at
 from data_pipeline.simd import LINE, Span, blend, compiled_kernel, inlined, kernel, product, transpose
-from herogeo.engines import RESET, bfloat16, steps
-from herogeo.engines.memory import recycled
+from herogeo.engines import RESET, bfloat16, buffers, steps
+from herogeo.engines.buffers import PARTS, Scratch, Sums, clear, padded, tape_rows
 from herogeo.engines.schedule import Schedule
-from herogeo.engines.steps import FIRST_ROWS, LATER_ROWS, Direction, Scratch
+from herogeo.engines.steps import Direction
 
 _ONE = np.float32(1)
 #: A table's rows are read in no order that the processor could foresee, so they are asked for this early.
 _LEAD = 6
-#: See `_projected`.
-_PARTS = 3
-_sweep = partial(compiled_kernel, helpers=(bfloat16.__file__, steps.__file__))
-
-
-def scratch_for(plan: Schedule, dim: int) -> Scratch:
-    edges = int(np.diff(plan.job_edges[plan.block_jobs]).max(initial=0))
-    homes = int(plan.projection_home.max(initial=-1)) + 1
-    children, pages = recycled(edges, dim), recycled(len(Scratch._fields) - 2, edges, _padded(dim // 2))
-    projections = recycled(edges + homes, _padded(5 * dim // 2 + _padded(dim // 2)))
-    pages[:] = 0  # stray bits in the padding could be denormals, which some processors are slow on
-    return Scratch(children, projections, *pages)
-
-
-def tape_for(plan: Schedule, dim: int, recording: bool) -> np.ndarray:
-    rows = 2 * _tape_rows(len(plan.job_edges) - 1, len(plan.edge_row))
-    return recycled(rows * recording, _padded(dim // 2))
-
-
-class Sums(NamedTuple):
-    """One lane's gradients."""
-
-    table: np.ndarray  #: with spare rows, as a register may reach past the last
-    weights: np.ndarray  #: (sets, 3 half, 6 half)
-    turned: np.ndarray  #: (sets, 6 half, dim + half, each padded): the weights themselves, transposed
-    is_cleared: np.ndarray  #: (sets,) whether `weights` is ready to be added to
-    is_turned: np.ndarray  #: (sets, _PARTS + 1): which parts of W, and U, are filled in; a tag needs just one
-
-    @classmethod
-    def starting_from(cls, d_table: np.ndarray, sets: int) -> "Sums":
-        (rows, dim), half = d_table.shape, d_table.shape[1] // 2
-        table = recycled(rows + LANES, dim)
-        table[:rows] = d_table
-        turned = recycled(sets, 3 * dim, _padded(dim) + _padded(half))
-        done = np.zeros(sets, np.bool_), np.zeros((sets, _PARTS + 1), np.bool_)
-        return cls(table, recycled(sets, 3 * half, 3 * dim), turned, *done)
+_sweep = partial(compiled_kernel, helpers=(bfloat16.__file__, buffers.__file__, steps.__file__))
 
 
 @_sweep
@@ -74,23 +38,17 @@ def forward(
         which, coming = plan.block_set[block], plan.block_set[min(block + 1, blocks - 1)]
         weight, made = matrix_at(sets[which], 3 * half, 3 * dim), _made(plan, block)
         _gather(room.children, table, plan.projection_row[made])
-        for part in range(_PARTS):
+        for part in range(PARTS):
             rows, columns = _projected(plan, block, part, dim)
             soon = _span(matrix_at(sets[coming], 3 * half, 3 * dim), not part and coming != which)
-            _multiply(
-                room.projections[rows, columns],
-                room.children[rows],
-                weight[:dim, columns],
-                False,
-                soon,
-                pairs,
-            )
+            out = room.projections[rows, columns]
+            _multiply(out, room.children[rows], weight[:dim, columns], False, soon, pairs)
         for place, home in enumerate(plan.projection_home[made]):
             if home >= 0:
                 blend(room.projections[~home], room.projections[place], _ONE, False)
         for side in range(2):
-            out = table[len(plan.leaves) + plan.block_jobs[block] :, side * half : (side + 1) * half]
-            steps.run(_direction(plan, block, side, half, tape), weight[dim:], room, out)
+            means = table[len(plan.leaves) + plan.block_jobs[block] :, side * half : (side + 1) * half]
+            steps.run(_direction(plan, block, side, half, tape), weight[dim:], room, means)
 
 
 @_sweep
@@ -106,20 +64,20 @@ def backward(
 ) -> None:
     """Complete `sums`, whose table comes in as the gradient of the output."""
     dim, half = table.shape[1], table.shape[1] // 2
-    _clear(room.projections)
+    clear(room.projections)
     for block in range(len(plan.block_set) - 1, -1, -1):
         which, coming = plan.block_set[block], plan.block_set[max(block - 1, 0)]
         made, job, d_weight = _made(plan, block), plan.block_jobs[block], sums.weights[which]
-        w_turned, u_turned = sums.turned[which, :, :dim], sums.turned[which, :, _padded(dim) :][:, :half]
+        w_turned, u_turned = sums.turned[which, :, :dim], sums.turned[which, :, padded(dim) :][:, :half]
         weight, is_turned = matrix_at(sets[which], 3 * half, 3 * dim), sums.is_turned[which]
         if not sums.is_cleared[which]:
-            _clear(d_weight)
+            clear(d_weight)
             sums.is_cleared[which] = True
-        if not is_turned[_PARTS] and plan.job_edges[job + 1] - plan.job_edges[job] > 1:
+        if not is_turned[PARTS] and plan.job_edges[job + 1] - plan.job_edges[job] > 1:
             transpose(u_turned, weight[dim:])
-            is_turned[_PARTS] = True
+            is_turned[PARTS] = True
 
-        _clear(room.projections[: made.stop - made.start])
+        clear(room.projections[: made.stop - made.start])
         for place, home in enumerate(plan.projection_home[made]):
             if home >= 0:  # every later block has had its say
                 blend(room.projections[place], room.projections[~home], _ONE, False)
@@ -127,7 +85,7 @@ def backward(
             d_out = sums.table[len(plan.leaves) + job :]
             steps.unwind(_direction(plan, block, side, half, tape), u_turned, room, d_out, d_weight[dim:])
         if to_leaves or plan.block_level[block] > 1:
-            for part in range(_PARTS):
+            for part in range(PARTS):
                 rows, columns = _projected(plan, block, part, dim)
                 d_part, soon = room.projections[rows, columns], _span(d_weight[:dim], not part)
                 if len(d_part) and not is_turned[part]:
@@ -137,7 +95,7 @@ def backward(
             add_rows(sums.table, plan.projection_row[made], room.children)
         _gather(room.children, table, plan.projection_row[made])
         needed = (sums.turned if sums.is_cleared[coming] else sums.weights)[coming]
-        for part in range(_PARTS):
+        for part in range(PARTS):
             rows, columns = _projected(plan, block, part, dim)
             d_part, soon = room.projections[rows, columns], _span(needed, not part and coming != which)
             if len(d_part):
@@ -149,20 +107,6 @@ def add_rows(table: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
     for place in range(len(rows)):
         _fetch_row(table, rows, place)
         blend(table[rows[place]], values[place], _ONE, True)
-
-
-@compiled_kernel
-def start_sets(total: Sums, first: int, step: int) -> None:
-    for which in range(first, len(total.weights), step):
-        if not total.is_cleared[which]:
-            _clear(total.weights[which])
-
-
-@compiled_kernel
-def add_sets(total: Sums, other: Sums, first: int, step: int) -> None:
-    for which in range(first, len(total.weights), step):
-        for row in range(other.weights.shape[1] if other.is_cleared[which] else 0):
-            blend(total.weights[which, row], other.weights[which, row], _ONE, True)
 
 
 @kernel
@@ -178,7 +122,7 @@ def _multiply(
 @kernel
 def _direction(plan: Schedule, block: int, side: int, half: int, tape: np.ndarray) -> Direction:
     first, end = plan.block_jobs[block], plan.block_jobs[block + 1]
-    before, after = _tape_rows(first, plan.job_edges[first]), _tape_rows(end, plan.job_edges[end])
+    before, after = tape_rows(first, plan.job_edges[first]), tape_rows(end, plan.job_edges[end])
     own = tape[before + (after if side else before) :][: after - before]
     return Direction(plan.job_edges[first : end + 1], plan.edge_slot, side, half, own)
 
@@ -187,16 +131,6 @@ def _direction(plan: Schedule, block: int, side: int, half: int, tape: np.ndarra
 def _span(array: np.ndarray, wanted: bool) -> Span:
     """What a product is to fetch for a later one. Each set's weights are far from the core by now."""
     return np.int64(array.ctypes.data), array.nbytes * wanted
-
-
-@kernel
-def _padded(width: int) -> int:
-    return width + -width % LANES
-
-
-@kernel
-def _tape_rows(jobs: int, edges: int) -> int:
-    return FIRST_ROWS * jobs + LATER_ROWS * (edges - jobs)
 
 
 @kernel
@@ -221,13 +155,6 @@ def _projected(plan: Schedule, block: int, part: int, dim: int) -> tuple[slice, 
         return slice(0, bounds[-1] - bounds[0]), slice(0, RESET * dim)
     left = RESET * dim + (part - 1) * dim // 2
     return slice(bounds[part - 1] - bounds[0], bounds[part + 1] - bounds[0]), slice(left, left + dim // 2)
-
-
-@kernel
-def _clear(array: np.ndarray) -> None:
-    flat = array.flat
-    for i in range(array.size):
-        flat[i] = 0
 
 
 @kernel

@@ -1,34 +1,19 @@
 """One direction of a block's GRUs, forwards and backwards, a register at a time.
 
-Jobs come by falling arity, so those still running at a step are the first ones. Rows are padded to whole
-registers. What lands in the padding is never read by a product, and never added to a gradient.
+Jobs come by falling arity, so those still running at a step are the first ones. What lands in a
+row's padding is never read by a product, and never added to a gradient.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from data_pipeline.floats import LANES, leading, load, store
 from data_pipeline.simd import blend, inlined, kernel, product, sigmoid, tanh
 from herogeo.engines import CANDIDATE, RESET, UPDATE
+from herogeo.engines.buffers import BEFORE, FIRST_ROWS, LATER_ROWS, Scratch
 
-#: A tape has a row for each gate of a step, and one for the state before it. A first step needs only two.
-_BEFORE, FIRST_ROWS, LATER_ROWS = 3, 2, 4
 _ONE = np.float32(1)
-
-
-class Scratch(NamedTuple):
-    """Room for one block, reused by the next so that it stays in cache. Backwards, it holds gradients."""
-
-    children: np.ndarray  #: (edges, dim)
-    projections: np.ndarray  #: (edges + homes, 3 dim): the block's own; from the end, those kept for later
-    update: np.ndarray  #: this and the rest are (edges, half)
-    candidate: np.ndarray
-    reset: np.ndarray
-    states: np.ndarray
-    gated: np.ndarray  #: states times the reset gate
-    totals: np.ndarray  #: sums of states; backwards, the gated states' gradient
-    before: np.ndarray
 
 
 class Direction(NamedTuple):
@@ -84,7 +69,7 @@ def run(way: Direction, u: np.ndarray, room: Scratch, out: np.ndarray) -> None:
                 if recording:
                     store(tape, top + LATER_ROWS * job + UPDATE, i, z)
                     store(tape, top + LATER_ROWS * job + CANDIDATE, i, c)
-                    store(tape, top + LATER_ROWS * job + _BEFORE, i, h)
+                    store(tape, top + LATER_ROWS * job + BEFORE, i, h)
         top += LATER_ROWS * alive
 
 
@@ -102,15 +87,10 @@ def unwind(way: Direction, turned: np.ndarray, room: Scratch, d_out: np.ndarray,
         first, top = end - alive, FIRST_ROWS * jobs + LATER_ROWS * (end - alive)
         for job in range(alive):
             slot, at = _slot(way, job, step, len(d_given)), top + LATER_ROWS * job
-            share = _ONE / np.float32(edges[job + 1] - edges[job])
             for i in range(0, half, LANES):
-                d = share * load(d_out, job, way.side * half + i)
-                d = d + load(room.states, job, i) if job < carried else d
-                z, c, h = (
-                    load(tape, at + UPDATE, i),
-                    load(tape, at + CANDIDATE, i),
-                    load(tape, at + _BEFORE, i),
-                )
+                d = _arriving(way, d_out, room.states, job, i, job < carried)
+                z, c = load(tape, at + UPDATE, i), load(tape, at + CANDIDATE, i)
+                h = load(tape, at + BEFORE, i)
                 d_z, d_c = d * z * (c - h) * (_ONE - z), d * z * (_ONE - c * c)
                 store(room.update, first + job, i, d_z)
                 store(room.candidate, first + job, i, d_c)
@@ -118,14 +98,12 @@ def unwind(way: Direction, turned: np.ndarray, room: Scratch, d_out: np.ndarray,
                 store(room.states, job, i, d - d * z)
                 _add(d_given, slot, z_at + i, leading(d_z, half - i))
                 _add(d_given, slot, c_at + i, leading(d_c, half - i))
-        d_states = room.states[:alive, :half]
-        product(
-            room.totals[:alive, :half], room.candidate[first:end, :half], turned[c_at : c_at + half], False
-        )
+        d_states, d_gated = room.states[:alive, :half], room.totals[:alive, :half]
+        product(d_gated, room.candidate[first:end, :half], turned[c_at : c_at + half], False)
         for job in range(alive):
             slot, at = _slot(way, job, step, len(d_given)), top + LATER_ROWS * job
             for i in range(0, half, LANES):
-                r, h, d = load(tape, at + RESET, i), load(tape, at + _BEFORE, i), load(room.totals, job, i)
+                r, h, d = load(tape, at + RESET, i), load(tape, at + BEFORE, i), load(room.totals, job, i)
                 d_r = d * r * h * (_ONE - r)
                 store(room.reset, first + job, i, d_r)
                 store(room.gated, first + job, i, r * h)
@@ -136,10 +114,8 @@ def unwind(way: Direction, turned: np.ndarray, room: Scratch, d_out: np.ndarray,
         end, carried = first, alive
     for job in range(jobs):
         slot, at = _slot(way, job, 0, len(d_given)), FIRST_ROWS * job
-        share = _ONE / np.float32(edges[job + 1] - edges[job])
         for i in range(0, half, LANES):
-            d = share * load(d_out, job, way.side * half + i)
-            d = d + load(room.states, job, i) if job < carried else d
+            d = _arriving(way, d_out, room.states, job, i, job < carried)
             z, c = load(tape, at + UPDATE, i), load(tape, at + CANDIDATE, i)
             _add(d_given, slot, z_at + i, leading(d * z * c * (_ONE - z), half - i))
             _add(d_given, slot, c_at + i, leading(d * z * (_ONE - c * c), half - i))
@@ -151,7 +127,17 @@ def unwind(way: Direction, turned: np.ndarray, room: Scratch, d_out: np.ndarray,
 
 
 @inlined
-def _add(matrix: np.ndarray, row: int, column: int, value: np.float32) -> None:
+def _arriving(
+    way: Direction, d_out: np.ndarray, d_states: np.ndarray, job: int, i: int, goes_on: bool
+) -> Any:
+    """A state's gradient: its share of the mean's, and what a later step has handed back."""
+    share = _ONE / np.float32(way.edges[job + 1] - way.edges[job])
+    of_mean = share * load(d_out, job, way.side * way.half + i)
+    return of_mean + load(d_states, job, i) if goes_on else of_mean
+
+
+@inlined
+def _add(matrix: np.ndarray, row: int, column: int, value: Any) -> None:
     store(matrix, row, column, load(matrix, row, column) + value)
 
 

@@ -9,9 +9,9 @@ from herogeo.engines import (
     RESET,
     UPDATE,
     Forest,
+    buffers,
     fused,
     gate,
-    kernels,
     lanes,
     memory,
     reference,
@@ -64,7 +64,7 @@ def test_engines_agree_when_gates_saturate():
 
 @pytest.mark.parametrize("dim", [2, 18, 100])
 def test_whatever_lies_in_fresh_memory_reaches_no_result(monkeypatch, dim):
-    for module in (fused, kernels):
+    for module in (fused, buffers):
         monkeypatch.setattr(module, "recycled", lambda *shape: np.full(shape, np.nan, np.float32))
     assert_engines_agree(forest_of(random_arities(300, seed=4)), dim)
 
