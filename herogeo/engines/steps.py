@@ -1,14 +1,15 @@
 """One direction of a block's GRUs, forwards and backwards, a register at a time.
 
 Jobs come by falling arity, so those still running at a step are the first ones. What lands in a
-row's padding is never read by a product, and never added to a gradient.
+row's padding is never read by a product, and never added to a gradient. Projections are read in no
+regular order, so each loop fetches those of a later job or of the next loop.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from data_pipeline.floats import LANES, leading, load, store
+from data_pipeline.floats import LANES, fetch, leading, load, store
 from data_pipeline.simd import blend, inlined, kernel, product, sigmoid, tanh
 from herogeo.engines import CANDIDATE, RESET, UPDATE
 from herogeo.engines.buffers import BEFORE, FIRST_ROWS, LATER_ROWS, Scratch
@@ -31,10 +32,13 @@ def run(way: Direction, u: np.ndarray, room: Scratch, out: np.ndarray) -> None:
     z_at, c_at, r_at = _starts(way)
     alive, recording = len(edges) - 1, len(tape) > 0
     for job in range(alive):  # h is zero: no recurrent product, no reset gate
-        slot = _slot(way, job, 0, len(given))
+        slot, coming = _slot(way, job, 0, len(given)), _slot(way, min(job + 3, alive - 1), 0, len(given))
         for i in range(0, half, LANES):
+            fetch(given, coming, z_at + i)
+            fetch(given, coming, c_at + i)
             z, c = sigmoid(load(given, slot, z_at + i)), tanh(load(given, slot, c_at + i))
             store(room.states, job, i, z * c)
+            fetch(out, job, i)
             if recording:
                 store(tape, FIRST_ROWS * job + UPDATE, i, z)
                 store(tape, FIRST_ROWS * job + CANDIDATE, i, c)
@@ -52,6 +56,8 @@ def run(way: Direction, u: np.ndarray, room: Scratch, out: np.ndarray) -> None:
         for job in range(alive):
             slot = _slot(way, job, step, len(given))
             for i in range(0, half, LANES):
+                fetch(given, slot, z_at + i)
+                fetch(given, slot, c_at + i)
                 r = sigmoid(load(given, slot, r_at + i) + load(room.reset, job, i))
                 store(room.gated, job, i, r * load(room.states, job, i))
                 if recording:
