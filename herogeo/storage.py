@@ -20,7 +20,7 @@ from herogeo.recipes import Recipe
 if TYPE_CHECKING:
     from herogeo.model import Model
 
-FORMAT = 2
+FORMAT = 3
 _SETTINGS, _SEEN = "model.json", "seen.json"
 _PLAIN_FIELDS = ("classes", "temperature", "english", "training")
 
