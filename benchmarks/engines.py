@@ -3,8 +3,9 @@
     python benchmarks/engines.py [--variant attribute] [--threads 1 2] [--batch 16] [--device cpu]
 
 A training step is forward, backward and Adam over fixed word vectors. Our engines build their schedule
-inside the timed step; a peer's is built beforehand, which favours the peer. The contenders take turns,
-and each one's best pass counts. First, each must give the same vectors from the same weights.
+inside the timed step; a peer's is built beforehand, which favours the peer. The contenders take turns
+of three seconds or more, and each one's best turn counts. First, each must give the same vectors from the
+same weights.
 
 On a CPU, `limit` is the speed at which the fused engine's matrix products alone would run at the peak
 that a large float32 product reaches on one core. `nodes` is so slow that it gets only the first batch.
@@ -29,6 +30,8 @@ from herogeo.encoder import HeroEncoder
 from herogeo.engines import CANDIDATE, RESET, UPDATE, Forest, gate
 from herogeo.engines.schedule import schedule
 from herogeo.lexicon import Lexicon
+
+TURN_SECONDS = 3
 
 
 def nested(tree):
@@ -120,12 +123,15 @@ def infer(_, run):
 
 
 def speed(step, optimizer, runs, words, device):
-    started = time.perf_counter()
-    for run in runs:
-        step(optimizer, run)
-    if device != "cpu":
-        torch.accelerator.synchronize()
-    return sum(words[: len(runs)]) / (time.perf_counter() - started)
+    """One turn. In a shorter one, a virtual machine may not yet have woken its second core."""
+    started, done = time.perf_counter(), 0
+    while time.perf_counter() - started < TURN_SECONDS:
+        for run in runs:
+            step(optimizer, run)
+        if device != "cpu":
+            torch.accelerator.synchronize()
+        done += sum(words[: len(runs)])
+    return done / (time.perf_counter() - started)
 
 
 def main():
