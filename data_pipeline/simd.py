@@ -44,10 +44,10 @@ kernel: Callable[[Callable[..., Any]], Any] = register_jitable(_nrt=False, **_OP
 #: The same for one that is called once a row, where a call would cost as much as the work.
 inlined: Callable[[Callable[..., Any]], Any] = register_jitable(_nrt=False, forceinline=True, **_OPTIONS)
 
-#: A tile is some rows by some registers. AVX2's sixteen registers have room for so many sums.
-_SUMS = 12
-_by_6x2, _by_4x3, _by_3x4, _by_1x7 = (float_panel(*size) for size in ((6, 2), (4, 3), (3, 4), (1, 7)))
-_by_scalars, _by_bytes = float_panel(6, 1, lanes=1), byte_panel(2, 2)
+#: A tile is some rows by some registers. Three quarters of the processor's registers hold its sums.
+_SUMS = 24 if LANES == 16 else 12
+_by_2, _by_3, _by_4, _by_7 = (float_panel(min(_SUMS // width, 8), width) for width in (2, 3, 4, 7))
+_by_scalars, _by_bytes = float_panel(4, 1, lanes=1), byte_panel(2, 2)
 PANEL, LINE = 2 * LANES, 64
 #: The most rows of `b` that are read together: a panel of them stays in the first-level cache.
 _DEEPEST = 112
@@ -78,13 +78,13 @@ def _product(out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool, so
             if width < LANES:
                 _by_scalars(out, own_a, own_b, left, more)
             elif vectors == 3:
-                _by_4x3(out, own_a, own_b, left, more)
+                _by_3(out, own_a, own_b, left, more)
             elif vectors == 4:
-                _by_3x4(out, own_a, own_b, left, more)
+                _by_4(out, own_a, own_b, left, more)
             elif vectors == 7:
-                _by_1x7(out, own_a, own_b, left, more)
+                _by_7(out, own_a, own_b, left, more)
             else:
-                _by_6x2(out, own_a, own_b, left, more)
+                _by_2(out, own_a, own_b, left, more)
             address += stride * len(own_b) * height * vectors // _SUMS
             left += vectors * LANES if width >= LANES else 1
 

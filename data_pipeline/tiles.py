@@ -24,8 +24,8 @@ _X86 = {
 class _Tile:
     """Some rows by some registers of `out = a @ b`.
 
-    A tile that would pass the last row or column is pulled back inside the matrix, so it repeats some
-    work but never touches memory beyond it.
+    A register that would pass the last column is pulled back inside the matrix, so it repeats some work
+    but never touches memory beyond it.
     """
 
     def __init__(
@@ -33,8 +33,8 @@ class _Tile:
     ) -> None:
         self.builder, self.register = builder, register
         self.out, self.a, self.b = arrays
-        height, width = cgutils.unpack_tuple(builder, self.out.shape)
-        self.rows = self._clamped(corner[0], 1, size[0], height)
+        width = builder.extract_value(self.out.shape, 1)
+        self.rows = [builder.add(corner[0], _INDEX(row)) for row in range(size[0])]
         self.columns = self._clamped(corner[1], register.count, size[1], width)
         self.cells = [self._pointer(self.out, *cell, register) for cell in product(self.rows, self.columns)]
         self.sums = [cgutils.alloca_once_value(builder, register(None)) for _ in self.cells]
@@ -101,11 +101,22 @@ def _panel(emit: Any, size: tuple[int, int], register: ir.VectorType) -> Any:
         arrays = [context.make_array(signature.args[i])(context, builder, function.args[i]) for i in range(3)]
         height = builder.extract_value(arrays[0].shape, 0)
         more = cgutils.unpack_tuple(builder, function.args[4])
-        with cgutils.for_range_slice(builder, _INDEX(0), height, _INDEX(size[0])) as (top, number):
-            tile = _Tile(builder, arrays, (top, function.args[3]), size, register)
+        whole = builder.sdiv(height, _INDEX(size[0]))
+
+        def emit_tile(number: Any, rows: int) -> None:
+            corner = builder.mul(number, _INDEX(size[0])), function.args[3]
+            tile = _Tile(builder, arrays, corner, (rows, size[1]), register)
             emit(builder, tile, signature.args[1].dtype, number, *more)
             for total, cell in zip(tile.sums, tile.cells, strict=True):
                 builder.store(builder.load(total), cell, align=4)
+
+        with cgutils.for_range(builder, whole) as loop:
+            emit_tile(loop.index, size[0])
+        for rest in range(1, size[0]):
+            with builder.if_then(
+                builder.icmp_signed("==", builder.srem(height, _INDEX(size[0])), _INDEX(rest))
+            ):
+                emit_tile(whole, rest)
         builder.ret_void()
         caller.call(function, values)
 
