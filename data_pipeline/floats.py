@@ -127,7 +127,18 @@ def _fetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     return numba.void(matrix, numba.int64, numba.int64), generate
 
 
+def _stream(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
+    """Store past the caches, what will not be read for long. The place must be aligned to a register."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        stored = builder.store(values[3], _pointer(context, builder, signature, values), align=4 * LANES)
+        stored.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+
+    return numba.void(matrix, numba.int64, numba.int64, _FLOATS), generate
+
+
 fetch: Any = intrinsic(_fetch)
+stream: Any = intrinsic(_stream)
 load: Any = intrinsic(_load)
 store: Any = intrinsic(_store)
 leading: Any = intrinsic(_leading)

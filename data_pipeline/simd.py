@@ -53,6 +53,7 @@ PANEL, LINE = 2 * LANES, 64
 _DEEPEST = 112
 #: Some memory: its address, and its size in bytes.
 Span = tuple[Any, int]
+Soon = tuple[Span, Span]
 
 
 def _as_strided(_: Any, array: Any) -> Any:
@@ -64,17 +65,15 @@ _strided: Any = intrinsic(_as_strided)
 
 
 @compiled_kernel
-def _product(out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool, soon: Span) -> None:
-    (height, width), (address, size) = out.shape, soon
-    stride = min(LINE, size * _SUMS * LANES // (height * width * len(b) + 1))
-    address = address if size else np.int64(b.ctypes.data)
-    pieces = len(b) // _DEEPEST + 1
+def _product(out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool, soon: Soon) -> None:
+    height, width = out.shape
+    done, pieces = 0, len(b) // _DEEPEST + 1
     for piece in range(pieces):
         steps = slice(len(b) * piece // pieces, len(b) * (piece + 1) // pieces)
         left, own_a, own_b = 0, a[:, steps], b[steps]
         while left < width:
-            rest, more = -((left - width) // LANES), (accumulate or piece > 0, address, stride)
-            vectors = _panel_width(height, rest)
+            more = accumulate or piece > 0, _walk(soon[0], out, b, done), _walk(soon[1], out, b, done)
+            vectors = _panel_width(height, -((left - width) // LANES))
             if width < LANES:
                 _by_scalars(out, own_a, own_b, left, more)
             elif vectors == 3:
@@ -85,8 +84,18 @@ def _product(out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool, so
                 _by_7(out, own_a, own_b, left, more)
             else:
                 _by_2(out, own_a, own_b, left, more)
-            address += stride * len(own_b) * height * vectors // _SUMS
+            done += len(own_b) * height * vectors // _SUMS
             left += vectors * LANES if width >= LANES else 1
+
+
+@inlined
+def _walk(span: Span, out: np.ndarray, b: np.ndarray, done: int) -> tuple[Any, int]:
+    """The address to fetch after so many steps of a tile, and the stride that gets through it in time."""
+    address, size = span
+    if not size:
+        return np.int64(b.ctypes.data), 0
+    stride = min(LINE, size * _SUMS * LANES // (out.size * len(b) + 1))
+    return address + stride * done, stride
 
 
 @kernel
@@ -98,7 +107,9 @@ def _panel_width(height: int, rest: int) -> int:
 
 
 @kernel
-def product(out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool, soon: Span = (0, 0)) -> None:
+def product(
+    out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool, soon: Soon = ((0, 0), (0, 0))
+) -> None:
     """`out = a @ b`, or `out += a @ b`, in float32. The rows of `out` and `b` must be contiguous.
 
     `soon` is memory that is needed next. It is fetched behind the arithmetic, a little at each step.

@@ -81,7 +81,7 @@ class _Tile:
 def float_panel(rows: int, vectors: int, lanes: int = LANES) -> Any:
     """`a` and `b` hold float32, or pairs of bfloat16 as uint32.
 
-    It takes three more arguments: whether to add to `out`, and an address and a stride to fetch by.
+    It takes three more arguments: whether to add to `out`, and twice an address and a stride to fetch by.
     """
     return _panel(_sum_floats, (rows, vectors), ir.VectorType(ir.FloatType(), lanes))
 
@@ -128,15 +128,16 @@ def _panel(emit: Any, size: tuple[int, int], register: ir.VectorType) -> Any:
 
 
 def _sum_floats(
-    builder: ir.IRBuilder, tile: _Tile, held: Any, number: Any, accumulate: Any, address: Any, stride: Any
+    builder: ir.IRBuilder, tile: _Tile, held: Any, number: Any, accumulate: Any, *walks: Any
 ) -> None:
     add_product = _add_product if held == numba.float32 else _add_pair_products
     earlier = builder.mul(number, tile.depth)
     with cgutils.for_range(builder, tile.depth) as loop:
         for cell, operands in tile.operands(loop.index):
             builder.store(add_product(builder, builder.load(tile.sums[cell]), *operands), tile.sums[cell])
-        soon = builder.add(address, builder.mul(builder.add(earlier, loop.index), stride))
-        emit_fetch(builder, builder.inttoptr(soon, cgutils.voidptr_t), level=2)
+        for address, stride in (cgutils.unpack_tuple(builder, walk) for walk in walks):
+            soon = builder.add(address, builder.mul(builder.add(earlier, loop.index), stride))
+            emit_fetch(builder, builder.inttoptr(soon, cgutils.voidptr_t), level=2)
         body = builder.block
     _keep_rolled(body.terminator)
     with builder.if_then(accumulate):

@@ -7,7 +7,7 @@ so that rounding needs no shuffle, whichever way a matrix lies.
 import numpy as np
 
 from data_pipeline.floats import LANES, load, paired, store
-from data_pipeline.simd import Span, kernel, product
+from data_pipeline.simd import Soon, kernel, product
 from herogeo.engines.schedule import BLOCK_EDGES
 
 #: With a shorter side than this, rounding the operands would cost what it saves.
@@ -22,7 +22,7 @@ def room_for(dim: int) -> np.ndarray:
 
 @kernel
 def rounded_product(
-    out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool, soon: Span, room: np.ndarray
+    out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool, soon: Soon, room: np.ndarray
 ) -> None:
     """As `product`. The rows or the columns of `a` must be contiguous."""
     (height, width), half = out.shape, len(b) // 2

@@ -6,7 +6,7 @@ import numpy as np
 
 from data_pipeline.floats import fetch
 from data_pipeline.registers import matrix_at
-from data_pipeline.simd import LINE, Span, blend, compiled_kernel, inlined, kernel, product, transpose
+from data_pipeline.simd import LINE, Soon, Span, blend, compiled_kernel, inlined, kernel, product, transpose
 from herogeo.engines import RESET, bfloat16, buffers, steps
 from herogeo.engines.buffers import PARTS, Scratch, Sums, clear, padded, tape_rows
 from herogeo.engines.schedule import Schedule
@@ -42,7 +42,7 @@ def forward(
             rows, columns = _projected(plan, block, part, dim)
             soon = _span(matrix_at(sets[coming], 3 * half, 3 * dim), not part and coming != which)
             out = room.projections[rows, columns]
-            _multiply(out, room.children[rows], weight[:dim, columns], False, soon, pairs)
+            _multiply(out, room.children[rows], weight[:dim, columns], False, (soon, (0, 0)), pairs)
         for place, home in enumerate(plan.projection_home[made]):
             if home >= 0:
                 blend(room.projections[~home], room.projections[place], _ONE, False)
@@ -91,7 +91,7 @@ def backward(
                 if len(d_part) and not is_turned[part]:
                     transpose(w_turned[columns], weight[:dim, columns])
                     is_turned[part] = True
-                _multiply(room.children[rows], d_part, w_turned[columns], part > 0, soon, pairs)
+                _multiply(room.children[rows], d_part, w_turned[columns], part > 0, (soon, (0, 0)), pairs)
             add_rows(sums.table, plan.projection_row[made], room.children)
         _gather(room.children, table, plan.projection_row[made])
         needed = (sums.turned if sums.is_cleared[coming] else sums.weights)[coming]
@@ -99,7 +99,14 @@ def backward(
             rows, columns = _projected(plan, block, part, dim)
             d_part, soon = room.projections[rows, columns], _span(needed, not part and coming != which)
             if len(d_part):
-                _multiply(d_weight[:dim, columns], room.children[rows].T, d_part, True, soon, pairs)
+                _multiply(
+                    d_weight[:dim, columns],
+                    room.children[rows].T,
+                    d_part,
+                    True,
+                    (soon, _span(tape[_taped(plan, max(block - 1, 0))], not part)),
+                    pairs,
+                )
 
 
 @compiled_kernel
@@ -111,7 +118,7 @@ def add_rows(table: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
 
 @kernel
 def _multiply(
-    out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool, soon: Span, pairs: np.ndarray | None
+    out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool, soon: Soon, pairs: np.ndarray | None
 ) -> None:
     if pairs is None:
         product(out, a, b, accumulate, soon)
@@ -121,10 +128,17 @@ def _multiply(
 
 @kernel
 def _direction(plan: Schedule, block: int, side: int, half: int, tape: np.ndarray) -> Direction:
+    edges, both = (
+        plan.job_edges[plan.block_jobs[block] : plan.block_jobs[block + 1] + 1],
+        tape[_taped(plan, block)],
+    )
+    return Direction(edges, plan.edge_slot, side, half, both[side * len(both) // 2 :][: len(both) // 2])
+
+
+@kernel
+def _taped(plan: Schedule, block: int) -> slice:
     first, end = plan.block_jobs[block], plan.block_jobs[block + 1]
-    before, after = tape_rows(first, plan.job_edges[first]), tape_rows(end, plan.job_edges[end])
-    own = tape[before + (after if side else before) :][: after - before]
-    return Direction(plan.job_edges[first : end + 1], plan.edge_slot, side, half, own)
+    return slice(2 * tape_rows(first, plan.job_edges[first]), 2 * tape_rows(end, plan.job_edges[end]))
 
 
 @inlined

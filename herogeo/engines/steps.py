@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from data_pipeline.floats import LANES, fetch, leading, load, store
+from data_pipeline.floats import LANES, fetch, leading, load, store, stream
 from data_pipeline.simd import blend, inlined, kernel, product, sigmoid, tanh
 from herogeo.engines import CANDIDATE, RESET, UPDATE
 from herogeo.engines.buffers import BEFORE, FIRST_ROWS, LATER_ROWS, Scratch
@@ -40,8 +40,8 @@ def run(way: Direction, u: np.ndarray, room: Scratch, out: np.ndarray) -> None:
             store(room.states, job, i, z * c)
             fetch(out, job, i)
             if recording:
-                store(tape, FIRST_ROWS * job + UPDATE, i, z)
-                store(tape, FIRST_ROWS * job + CANDIDATE, i, c)
+                stream(tape, FIRST_ROWS * job + UPDATE, i, z)
+                stream(tape, FIRST_ROWS * job + CANDIDATE, i, c)
     top = FIRST_ROWS * alive
     for step in range(1, edges[1] - edges[0] + 1):
         earlier = room.totals if step > 1 else room.states
@@ -61,7 +61,7 @@ def run(way: Direction, u: np.ndarray, room: Scratch, out: np.ndarray) -> None:
                 r = sigmoid(load(given, slot, r_at + i) + load(room.reset, job, i))
                 store(room.gated, job, i, r * load(room.states, job, i))
                 if recording:
-                    store(tape, top + LATER_ROWS * job + RESET, i, r)
+                    stream(tape, top + LATER_ROWS * job + RESET, i, r)
         product(room.candidate[:alive, :half], room.gated[:alive, :half], u[:, c_at : c_at + half], False)
         for job in range(alive):
             slot = _slot(way, job, step, len(given))
@@ -73,9 +73,9 @@ def run(way: Direction, u: np.ndarray, room: Scratch, out: np.ndarray) -> None:
                 store(room.totals, job, i, load(earlier, job, i) + state)
                 store(room.states, job, i, state)
                 if recording:
-                    store(tape, top + LATER_ROWS * job + UPDATE, i, z)
-                    store(tape, top + LATER_ROWS * job + CANDIDATE, i, c)
-                    store(tape, top + LATER_ROWS * job + BEFORE, i, h)
+                    stream(tape, top + LATER_ROWS * job + UPDATE, i, z)
+                    stream(tape, top + LATER_ROWS * job + CANDIDATE, i, c)
+                    stream(tape, top + LATER_ROWS * job + BEFORE, i, h)
         top += LATER_ROWS * alive
 
 

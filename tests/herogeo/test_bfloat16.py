@@ -22,7 +22,7 @@ from tests.herogeo.forests import SETS, outcome
 
 @numba.njit(_nrt=False)
 def rounded_product(out, a, b, accumulate, room):
-    bfloat16.rounded_product(out, a, b, accumulate, (0, 0), room)
+    bfloat16.rounded_product(out, a, b, accumulate, ((0, 0), (0, 0)), room)
 
 
 @given(*[st.integers(32, 130)] * 3, st.booleans(), st.booleans())
@@ -74,7 +74,7 @@ def test_each_tile_compiles_to_the_instruction(tmp_path):
 import numba
 from data_pipeline.simd import _product
 out, pairs, span = numba.float32[:, :], numba.uint32[:, :], numba.types.UniTuple(numba.int64, 2)
-product = numba.njit((out, pairs, pairs, numba.boolean, span), _nrt=False)(_product.py_func)
+product = numba.njit((out, pairs, pairs, numba.boolean, numba.types.UniTuple(span, 2)), _nrt=False)(_product.py_func)
 print(product.inspect_asm(product.signatures[0]).count("vdpbf16ps"))
 """
     target = {"NUMBA_CPU_NAME": "znver4", "NUMBA_CPU_FEATURES": "+avx2,+avx512f,+avx512bw,+avx512bf16"}
