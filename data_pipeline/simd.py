@@ -54,14 +54,15 @@ _DEEPEST = 112
 #: Some memory: its address, and its size in bytes.
 Span = tuple[Any, int]
 Soon = tuple[Span, Span]
+NOTHING_SOON = (0, 0), (0, 0)
 
 
 def _as_strided(_: Any, array: Any) -> Any:
-    """Forget an array's layout, so that `_product` is compiled once and not for each mix of layouts."""
+    """Forget an array's layout, so that a product is compiled once and not for each mix of layouts."""
     return array.copy(layout="A")(array), lambda context, builder, signature, values: values[0]
 
 
-_strided: Any = intrinsic(_as_strided)
+strided: Any = intrinsic(_as_strided)
 
 
 @compiled_kernel
@@ -108,13 +109,13 @@ def _panel_width(height: int, rest: int) -> int:
 
 @kernel
 def product(
-    out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool, soon: Soon = ((0, 0), (0, 0))
+    out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool, soon: Soon = NOTHING_SOON
 ) -> None:
     """`out = a @ b`, or `out += a @ b`, in float32. The rows of `out` and `b` must be contiguous.
 
     `soon` is memory that is needed next. It is fetched behind the arithmetic, a little at each step.
     """
-    _product(_strided(out), _strided(a), _strided(b), np.bool_(accumulate), soon)
+    _product(strided(out), strided(a), strided(b), np.bool_(accumulate), soon)
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from itertools import product
 from typing import Any
+from zlib import crc32
 
 import numba
 from llvmlite import ir
@@ -79,7 +80,7 @@ class _Tile:
 
 
 def float_panel(rows: int, vectors: int, lanes: int = LANES) -> Any:
-    """`a` and `b` hold float32, or pairs of bfloat16 as uint32.
+    """`a` and `b` hold float32, or both hold pairs of bfloat16 if the type of `a` is uint32.
 
     It takes three more arguments: whether to add to `out`, and twice an address and a stride to fetch by.
     """
@@ -94,10 +95,15 @@ def byte_panel(rows: int, vectors: int) -> Any:
 def _panel(emit: Any, size: tuple[int, int], register: ir.VectorType) -> Any:
     def generate(context: Any, caller: ir.IRBuilder, signature: Any, values: Any) -> None:
         kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-        function = ir.Function(caller.module, kind, caller.module.get_unique_name("panel"))
+        # Named by all that shapes it, so that one copy serves every caller.
+        name = f"panel_{size[0]}x{size[1]}x{register.count}_{crc32(str(signature).encode()):x}"
+        function = cgutils.get_or_insert_function(caller.module, kind, name)
+        caller.call(function, values)
+        if function.blocks:
+            return
         # A tile needs every register, so it must not share them with its caller's variables.
         function.attributes.add("noinline")
-        function.linkage, builder = "internal", ir.IRBuilder(function.append_basic_block())
+        function.linkage, builder = "linkonce_odr", ir.IRBuilder(function.append_basic_block())
         arrays = [context.make_array(signature.args[i])(context, builder, function.args[i]) for i in range(3)]
         height = builder.extract_value(arrays[0].shape, 0)
         more = cgutils.unpack_tuple(builder, function.args[4])
@@ -118,7 +124,6 @@ def _panel(emit: Any, size: tuple[int, int], register: ir.VectorType) -> Any:
             ):
                 emit_tile(whole, rest)
         builder.ret_void()
-        caller.call(function, values)
 
     @intrinsic
     def panel(_: Any, out: Any, a: Any, b: Any, left: Any, more: Any) -> Any:

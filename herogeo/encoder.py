@@ -33,7 +33,8 @@ class HeroEncoder(nn.Module):
         labels: the labels that get a Bi-GRU of their own in the attribute variant.
         aggregator: `bigru`, or `attention` for the mean of self-attention with 10 heads.
         share_weights: make each Bi-GRU a shared one plus a learned difference.
-        engine: `auto` is fused for float32 on a CPU, and scatter elsewhere.
+        engine: `auto` is fused for float32 on a CPU, and scatter elsewhere. Under autocast it is
+            `bfloat16` on a processor that has it.
 
     Each Bi-GRU is a parameter of its own, so one that a batch does not use gets no gradient, and an
     optimiser leaves it alone.
@@ -110,8 +111,12 @@ class HeroEncoder(nn.Module):
         parent: np.ndarray,
         node_type: np.ndarray,
         label_id: np.ndarray,
+        may_round: bool = False,
     ) -> NodeVectors:
-        """The same on flat arrays, where word i is `leaves[leaf[i]]`. Repeated words are computed once."""
+        """The same on flat arrays, where word i is `leaves[leaf[i]]`. Repeated words are computed once.
+
+        With `may_round`, as under autocast to bfloat16, `auto` takes the bfloat16 engine where that can run.
+        """
         grus = list(self.grus.values())
         if self.variant != "attribute":
             label_id = (node_type == NodeType.RELATION) * (len(grus) - 1)
@@ -122,7 +127,8 @@ class HeroEncoder(nn.Module):
         weights = [grus[number] for number in used] or grus[:1]
         if torch.is_autocast_enabled(leaves.device.type):
             leaves = leaves.to(grus[0].dtype)
-        engine, forest = choose_engine(self.engine, leaves, self.aggregator), Forest(parent, key)
+            may_round |= torch.get_autocast_dtype(leaves.device.type) == torch.bfloat16
+        engine, forest = choose_engine(self.engine, leaves, self.aggregator, may_round), Forest(parent, key)
         if getattr(engine, "func", engine) is fused.encode:  # it needs no stack
             own = weights if self.shared is None else [weight + self.shared for weight in weights]
             return engine(leaves, forest, own)

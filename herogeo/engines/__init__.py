@@ -99,13 +99,15 @@ def send(
     ]
 
 
-def choose_engine(name: EngineName, leaves: Tensor, aggregator: Aggregator = "bigru") -> Engine:
+def choose_engine(
+    name: EngineName, leaves: Tensor, aggregator: Aggregator = "bigru", may_round: bool = False
+) -> Engine:
+    """With `may_round`, `auto` takes bfloat16 where that can run."""
     cuda, obstacle = leaves.device.type == "cuda", _fused_obstacle(leaves, aggregator)
-    if name in ("fused", "bfloat16") and obstacle:
-        raise InputError(f"the {name} engine runs {obstacle}; use scatter")
-    if name == "bfloat16":
-        if cuda or not HAS_BFLOAT16:
-            raise InputError("the bfloat16 engine runs on a CPU with AVX-512 BF16; use fused")
+    no_rounding = obstacle or _rounding_obstacle(leaves)
+    if cause := {"fused": obstacle, "bfloat16": no_rounding}.get(name):
+        raise InputError(f"the {name} engine runs {cause}; use {'scatter' if obstacle else 'fused'}")
+    if name == "bfloat16" or (name == "auto" and may_round and not no_rounding):
         return partial(import_module("herogeo.engines.fused").encode, rounded=True)
     if name == "auto":
         trusted = not cuda or (GPU_PASSED_ON and find_spec("triton"))
@@ -125,3 +127,16 @@ def _fused_obstacle(leaves: Tensor, aggregator: Aggregator) -> str | None:
     if leaves.device.type == "cuda" and leaves.shape[1] > GPU_WIDEST:
         return f"widths up to {GPU_WIDEST} on CUDA, not {leaves.shape[1]}"
     return None
+
+
+def _rounding_obstacle(leaves: Tensor) -> str | None:
+    if not (leaves.is_cpu and HAS_BFLOAT16):
+        return "on a CPU with AVX-512 BF16"
+    if not can_be_paired(leaves.shape[1]):
+        return f"widths from 64 that are multiples of 4, not {leaves.shape[1]}"
+    return None
+
+
+def can_be_paired(dim: int) -> bool:
+    """Whether a direction's state is whole pairs of bfloat16, and they fill a register."""
+    return dim % 4 == 0 and dim >= 64

@@ -1,51 +1,106 @@
-"""Large products on operands rounded to bfloat16, with sums in float32.
+"""The sweeps' products: in float32, or with a `Rounding` on operands in bfloat16, with sums in float32.
 
 One instruction multiplies two pairs in each lane. Step k of a product is paired with step k + depth / 2,
-so that rounding needs no shuffle, whichever way a matrix lies.
+so that rounding needs no shuffle, whichever way a matrix lies. A right operand is "folded": the first half
+of its rows holds all of its pairs.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from data_pipeline.floats import LANES, load, paired, store
-from data_pipeline.simd import Soon, kernel, product
-from herogeo.engines.schedule import BLOCK_EDGES
+from data_pipeline.registers import matrix_at
+from data_pipeline.simd import NOTHING_SOON, Soon, inlined, kernel, product, strided
+from herogeo.engines.buffers import padded
+from herogeo.engines.memory import recycled
 
-#: With a shorter side than this, rounding the operands would cost what it saves.
-_SMALLEST = 2 * LANES
+#: With fewer rows than this, rounding both operands of a gradient costs more than it saves.
+_FEWEST_ROWS = 16
 
 
-def room_for(dim: int) -> np.ndarray:
-    """For both operands of any projection in a block of the usual size."""
-    side = max(2 * dim, BLOCK_EDGES)
-    return np.empty((2, side, side), np.uint32)
+class Rounding(NamedTuple):
+    pairs: np.ndarray  #: room for a left operand
+    weights: np.ndarray  #: (sets, 3 half, 6 half), with W and U folded
+    is_folded: np.ndarray  #: (sets,)
+
+    @classmethod
+    def for_blocks(cls, edges: int, dim: int, sets: int) -> "Rounding":
+        pairs = recycled(edges, padded(dim)).view(np.uint32)
+        return cls(pairs, recycled(sets, 3 * dim // 2, 3 * dim), np.zeros(sets, np.bool_))
 
 
 @kernel
-def rounded_product(
-    out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool, soon: Soon, room: np.ndarray
+def address_of(sets: np.ndarray, which: int, rounding: Rounding | None) -> np.int64:
+    """The address of a set of weights: folded, if it has been."""
+    if rounding is not None and rounding.is_folded[which]:
+        return np.int64(rounding.weights[which].ctypes.data)
+    return sets[which]
+
+
+@kernel
+def fold_set(sets: np.ndarray, which: int, dim: int, rounding: Rounding | None) -> None:
+    if rounding is not None and not rounding.is_folded[which]:
+        weight, folded = matrix_at(sets[which], 3 * dim // 2, 3 * dim), rounding.weights[which]
+        _fold(folded[:dim], weight[:dim])
+        _fold(folded[dim:], weight[dim:])
+        rounding.is_folded[which] = True
+
+
+@kernel
+def fold(matrix: np.ndarray, rounding: Rounding | None) -> None:
+    if rounding is not None:
+        _fold(matrix, matrix)
+
+
+@inlined
+def multiply(
+    out: np.ndarray,
+    a: np.ndarray,
+    b: np.ndarray,
+    accumulate: bool,
+    rounding: Rounding | None,
+    soon: Soon = NOTHING_SOON,
 ) -> None:
-    """As `product`. The rows or the columns of `a` must be contiguous."""
-    (height, width), half = out.shape, len(b) // 2
-    if min(height, width, len(b)) < _SMALLEST or max(height, width, half) > room.shape[1]:
+    """As `product`. With `rounding`, `b` is folded."""
+    if rounding is None:
         product(out, a, b, accumulate, soon)
-        return
-    b_pairs = room[1, :half, :width]
-    _pair(b_pairs, b[:half], b[half:])
-    if a.strides[1] == a.itemsize:
-        a_pairs = room[0, :height, :half]
-        _pair(a_pairs, a[:, :half], a[:, half:])
     else:
-        a_pairs = room[0, :half, :height].T
-        _pair(a_pairs.T, a.T[:half], a.T[half:])
-    product(out, a_pairs, b_pairs, accumulate, soon)
-    if len(b) % 2:
-        product(out, a[:, -1:], b[-1:], True)
+        half = len(b) // 2
+        pairs = rounding.pairs[: len(a), :half]
+        _pair(strided(pairs), strided(a[:, :half]), strided(a[:, half:]))
+        product(out, pairs, b[:half], accumulate, soon)
+
+
+@inlined
+def add_gradient(
+    total: np.ndarray, a: np.ndarray, b: np.ndarray, rounding: Rounding | None, soon: Soon = NOTHING_SOON
+) -> None:
+    """`total += a.T @ b`, which may spoil `b`."""
+    half = len(b) // 2
+    if rounding is not None and len(b) >= _FEWEST_ROWS:
+        pairs = rounding.pairs[:half, : a.shape[1]]
+        _fold(pairs, a)
+        _fold(b, b)
+        product(total, pairs.T, b[:half], True, soon)
+        if len(b) % 2:
+            product(total, a[-1:].T, b[-1:], True)
+    elif len(b):
+        product(total, a.T, b, True, soon)
+
+
+@inlined
+def _fold(folded: np.ndarray, matrix: np.ndarray) -> None:
+    half = len(matrix) // 2
+    _pair(strided(folded[:half]), strided(matrix[:half]), strided(matrix[half:]))
 
 
 @kernel
 def _pair(pairs: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
-    height, width = pairs.shape
-    for row in range(height):
-        for start in range(0, width, LANES):
-            column = min(start, width - LANES)
+    """The last register is pulled back, and read before anything is written."""
+    last = pairs.shape[1] - LANES
+    for row in range(len(pairs)):
+        tail = paired(load(low, row, last), load(high, row, last))
+        for column in range(0, last, LANES):
             store(pairs, row, column, paired(load(low, row, column), load(high, row, column)))
+        store(pairs, row, last, tail)

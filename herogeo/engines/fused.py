@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from herogeo.engines import Forest, NodeVectors, bfloat16, kernels
+from herogeo.engines import Forest, NodeVectors, can_be_paired, kernels
+from herogeo.engines.bfloat16 import Rounding
 from herogeo.engines.buffers import Scratch, Sums, add_sets, new_tape, start_sets
 from herogeo.engines.lanes import plan_lanes, side_by_side
 from herogeo.engines.memory import recycled
@@ -18,16 +19,17 @@ from herogeo.engines.schedule import Schedule
 def encode(
     leaves: Tensor, forest: Forest, weights: Tensor | Sequence[Tensor], rounded: bool = False
 ) -> NodeVectors:
-    """`rounded` takes the large projections in bfloat16, but only while gradients are recorded."""
+    """`rounded` takes the operands of the products in bfloat16, at widths that allow it."""
     dim, sets = leaves.shape[1], [weight.contiguous() for weight in weights]
     fitting = ((3 * dim // 2, 3 * dim), torch.float32, True)
     if dim % 2 or any((weight.shape, weight.dtype, weight.is_cpu) != fitting for weight in sets):
         raise ValueError(f"leaf vectors of width {dim} need float32 weights of {fitting[0]} on the CPU")
+    rounded &= can_be_paired(dim)
     plans, edges, row = plan_lanes(forest, len(leaves), len(sets))
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (leaves, *sets)):
         table = _Sweep.apply(plans, edges, rounded, leaves, *sets)
     else:
-        table = _forward(plans, edges, leaves, sets, recording=False, rounded=False)[0]
+        table = _forward(plans, edges, leaves, sets, recording=False, rounded=rounded)[0]
     return NodeVectors(table, torch.from_numpy(row))
 
 
@@ -46,7 +48,7 @@ def _forward(
     def sweep(lane: int) -> np.ndarray:
         plan, rows = plans[lane], table[edges[lane] : edges[lane + 1]]
         tape = new_tape(plan, dim, recording)
-        kernels.forward(plan, addresses, vectors, rows, tape, *_rooms(plan, dim, rounded))
+        kernels.forward(plan, addresses, vectors, rows, tape, *_rooms(plan, dim, len(sets), rounded))
         return tape
 
     return [torch.from_numpy(array) for array in (table, *side_by_side(sweep, len(plans)))]
@@ -74,7 +76,14 @@ class _Sweep(torch.autograd.Function):
             plan, rows = plans[lane], slice(edges[lane], edges[lane + 1])
             sums = Sums.starting_from(gradient.numpy()[rows], len(addresses))
             recorded = table.detach().numpy()[rows], saved[lane].numpy()
-            kernels.backward(plan, addresses, *recorded, *_rooms(plan, dim, context.rounded), sums, to_leaves)
+            kernels.backward(
+                plan,
+                addresses,
+                *recorded,
+                *_rooms(plan, dim, len(addresses), context.rounded),
+                sums,
+                to_leaves,
+            )
             return sums
 
         total, *others = each = side_by_side(sweep, lanes)
@@ -92,8 +101,9 @@ class _Sweep(torch.autograd.Function):
         return None, None, None, None if d_leaves is None else torch.from_numpy(d_leaves), *d_sets
 
 
-def _rooms(plan: Schedule, dim: int, rounded: bool) -> tuple[Scratch, np.ndarray | None]:
-    return Scratch.for_schedule(plan, dim), bfloat16.room_for(dim) if rounded else None
+def _rooms(plan: Schedule, dim: int, sets: int, rounded: bool) -> tuple[Scratch, Rounding | None]:
+    room = Scratch.for_schedule(plan, dim)
+    return room, Rounding.for_blocks(len(room.children), dim, sets) if rounded else None
 
 
 def _addresses(sets: Sequence[Tensor]) -> np.ndarray:

@@ -6,8 +6,9 @@ import numpy as np
 
 from data_pipeline.floats import fetch
 from data_pipeline.registers import matrix_at
-from data_pipeline.simd import LINE, Soon, Span, blend, compiled_kernel, inlined, kernel, product, transpose
+from data_pipeline.simd import LINE, Soon, blend, compiled_kernel, inlined, kernel, transpose
 from herogeo.engines import RESET, bfloat16, buffers, steps
+from herogeo.engines.bfloat16 import Rounding, add_gradient, address_of, fold, fold_set, multiply
 from herogeo.engines.buffers import PARTS, Scratch, Sums, clear, padded, tape_rows
 from herogeo.engines.schedule import Schedule
 from herogeo.engines.steps import Direction
@@ -26,29 +27,30 @@ def forward(
     table: np.ndarray,
     tape: np.ndarray,
     room: Scratch,
-    pairs: np.ndarray | None,
+    rounding: Rounding | None,
 ) -> None:
     """Fill `table`, and `tape` unless it is empty. `sets` holds the address of each set of weights.
 
-    With room for `pairs`, the projections are in bfloat16.
+    With `rounding`, the products are in bfloat16.
     """
     dim, half, blocks = table.shape[1], table.shape[1] // 2, len(plan.block_set)
     _gather(table, leaves, plan.leaves)
     for block in range(blocks):
         which, coming = plan.block_set[block], plan.block_set[min(block + 1, blocks - 1)]
-        weight, made = matrix_at(sets[which], 3 * half, 3 * dim), _made(plan, block)
+        fold_set(sets, which, dim, rounding)
+        weight, made = matrix_at(address_of(sets, which, rounding), 3 * half, 3 * dim), _made(plan, block)
+        next_weight = matrix_at(address_of(sets, coming, rounding), 3 * half, 3 * dim)
         _gather(room.children, table, plan.projection_row[made])
         for part in range(PARTS):
             rows, columns = _projected(plan, block, part, dim)
-            soon = _span(matrix_at(sets[coming], 3 * half, 3 * dim), not part and coming != which)
-            out = room.projections[rows, columns]
-            _multiply(out, room.children[rows], weight[:dim, columns], False, (soon, (0, 0)), pairs)
+            out, soon = room.projections[rows, columns], _soon(part, next_weight, coming != which, tape[:0])
+            multiply(out, room.children[rows], weight[:dim, columns], False, rounding, soon)
         for place, home in enumerate(plan.projection_home[made]):
             if home >= 0:
                 blend(room.projections[~home], room.projections[place], _ONE, False)
         for side in range(2):
             means = table[len(plan.leaves) + plan.block_jobs[block] :, side * half : (side + 1) * half]
-            steps.run(_direction(plan, block, side, half, tape), weight[dim:], room, means)
+            steps.run(_direction(plan, block, side, half, tape, rounding), weight[dim:], room, means)
 
 
 @_sweep
@@ -58,7 +60,7 @@ def backward(
     table: np.ndarray,
     tape: np.ndarray,
     room: Scratch,
-    pairs: np.ndarray | None,
+    rounding: Rounding | None,
     sums: Sums,
     to_leaves: bool,
 ) -> None:
@@ -75,6 +77,8 @@ def backward(
             sums.is_cleared[which] = True
         if not is_turned[PARTS] and plan.job_edges[job + 1] - plan.job_edges[job] > 1:
             transpose(u_turned, weight[dim:])
+            for top in range(0, 3 * dim, half):
+                fold(u_turned[top : top + half], rounding)
             is_turned[PARTS] = True
 
         clear(room.projections[: made.stop - made.start])
@@ -82,31 +86,27 @@ def backward(
             if home >= 0:  # every later block has had its say
                 blend(room.projections[place], room.projections[~home], _ONE, False)
         for side in range(2):
-            d_out = sums.table[len(plan.leaves) + job :]
-            steps.unwind(_direction(plan, block, side, half, tape), u_turned, room, d_out, d_weight[dim:])
+            way = _direction(plan, block, side, half, tape, rounding)
+            steps.unwind(way, u_turned, room, sums.table[len(plan.leaves) + job :], d_weight[dim:])
+
+        next_tape = tape[_taped(plan, max(block - 1, 0))]
         if to_leaves or plan.block_level[block] > 1:
+            early, next_tape = next_tape[: len(next_tape) // 2], next_tape[len(next_tape) // 2 :]
             for part in range(PARTS):
                 rows, columns = _projected(plan, block, part, dim)
-                d_part, soon = room.projections[rows, columns], _span(d_weight[:dim], not part)
+                d_part, soon = room.projections[rows, columns], _soon(part, d_weight[:dim], True, early)
                 if len(d_part) and not is_turned[part]:
                     transpose(w_turned[columns], weight[:dim, columns])
+                    fold(w_turned[columns], rounding)
                     is_turned[part] = True
-                _multiply(room.children[rows], d_part, w_turned[columns], part > 0, (soon, (0, 0)), pairs)
+                multiply(room.children[rows], d_part, w_turned[columns], part > 0, rounding, soon)
             add_rows(sums.table, plan.projection_row[made], room.children)
         _gather(room.children, table, plan.projection_row[made])
         needed = (sums.turned if sums.is_cleared[coming] else sums.weights)[coming]
         for part in range(PARTS):
             rows, columns = _projected(plan, block, part, dim)
-            d_part, soon = room.projections[rows, columns], _span(needed, not part and coming != which)
-            if len(d_part):
-                _multiply(
-                    d_weight[:dim, columns],
-                    room.children[rows].T,
-                    d_part,
-                    True,
-                    (soon, _span(tape[_taped(plan, max(block - 1, 0))], not part)),
-                    pairs,
-                )
+            d_part, soon = room.projections[rows, columns], _soon(part, needed, coming != which, next_tape)
+            add_gradient(d_weight[:dim, columns], room.children[rows], d_part, rounding, soon)
 
 
 @compiled_kernel
@@ -117,22 +117,13 @@ def add_rows(table: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
 
 
 @kernel
-def _multiply(
-    out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool, soon: Soon, pairs: np.ndarray | None
-) -> None:
-    if pairs is None:
-        product(out, a, b, accumulate, soon)
-    else:
-        bfloat16.rounded_product(out, a, b, accumulate, soon, pairs)
-
-
-@kernel
-def _direction(plan: Schedule, block: int, side: int, half: int, tape: np.ndarray) -> Direction:
-    edges, both = (
-        plan.job_edges[plan.block_jobs[block] : plan.block_jobs[block + 1] + 1],
-        tape[_taped(plan, block)],
-    )
-    return Direction(edges, plan.edge_slot, side, half, both[side * len(both) // 2 :][: len(both) // 2])
+def _direction(
+    plan: Schedule, block: int, side: int, half: int, tape: np.ndarray, rounding: Rounding | None
+) -> Direction:
+    edges = plan.job_edges[plan.block_jobs[block] : plan.block_jobs[block + 1] + 1]
+    both = tape[_taped(plan, block)]
+    own = both[len(both) // 2 :] if side else both[: len(both) // 2]
+    return Direction(edges, plan.edge_slot, side, half, own, rounding)
 
 
 @kernel
@@ -142,9 +133,10 @@ def _taped(plan: Schedule, block: int) -> slice:
 
 
 @inlined
-def _span(array: np.ndarray, wanted: bool) -> Span:
-    """What a product is to fetch for a later one. Each set's weights are far from the core by now."""
-    return np.int64(array.ctypes.data), array.nbytes * wanted
+def _soon(part: int, weight: np.ndarray, is_far: bool, tape: np.ndarray) -> Soon:
+    """What a block's first product, which is its largest, is to fetch for later ones."""
+    weight_span = np.int64(weight.ctypes.data), weight.nbytes * (is_far and not part)
+    return weight_span, (np.int64(tape.ctypes.data), tape.nbytes * (not part))
 
 
 @kernel

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from data_pipeline.floats import LANES, fetch, leading, load, store, stream
-from data_pipeline.simd import blend, inlined, kernel, product, sigmoid, tanh
+from data_pipeline.simd import blend, inlined, kernel, sigmoid, tanh
 from herogeo.engines import CANDIDATE, RESET, UPDATE
+from herogeo.engines.bfloat16 import Rounding, add_gradient, multiply
 from herogeo.engines.buffers import BEFORE, FIRST_ROWS, LATER_ROWS, Scratch
 
 _ONE = np.float32(1)
@@ -23,6 +24,7 @@ class Direction(NamedTuple):
     side: int  #: 0 reads the children from the left, and 1 from the right
     half: int
     tape: np.ndarray  #: its own rows; none if nothing is recorded
+    rounding: Rounding | None
 
 
 @kernel
@@ -50,9 +52,9 @@ def run(way: Direction, u: np.ndarray, room: Scratch, out: np.ndarray) -> None:
             blend(out[alive], earlier[alive], _ONE / np.float32(step), False)
         if not alive:
             return
-        states = room.states[:alive, :half]
-        product(room.update[:alive, :half], states, u[:, z_at : z_at + half], False)
-        product(room.reset[:alive, :half], states, u[:, r_at : r_at + half], False)
+        states, gated = room.states[:alive, :half], room.gated[:alive, :half]
+        multiply(room.update[:alive, :half], states, u[:, z_at : z_at + half], False, way.rounding)
+        multiply(room.reset[:alive, :half], states, u[:, r_at : r_at + half], False, way.rounding)
         for job in range(alive):
             slot = _slot(way, job, step, len(given))
             for i in range(0, half, LANES):
@@ -62,7 +64,7 @@ def run(way: Direction, u: np.ndarray, room: Scratch, out: np.ndarray) -> None:
                 store(room.gated, job, i, r * load(room.states, job, i))
                 if recording:
                     stream(tape, top + LATER_ROWS * job + RESET, i, r)
-        product(room.candidate[:alive, :half], room.gated[:alive, :half], u[:, c_at : c_at + half], False)
+        multiply(room.candidate[:alive, :half], gated, u[:, c_at : c_at + half], False, way.rounding)
         for job in range(alive):
             slot = _slot(way, job, step, len(given))
             for i in range(0, half, LANES):
@@ -105,7 +107,7 @@ def unwind(way: Direction, turned: np.ndarray, room: Scratch, d_out: np.ndarray,
                 _add(d_given, slot, z_at + i, leading(d_z, half - i))
                 _add(d_given, slot, c_at + i, leading(d_c, half - i))
         d_states, d_gated = room.states[:alive, :half], room.totals[:alive, :half]
-        product(d_gated, room.candidate[first:end, :half], turned[c_at : c_at + half], False)
+        multiply(d_gated, room.candidate[first:end, :half], turned[c_at : c_at + half], False, way.rounding)
         for job in range(alive):
             slot, at = _slot(way, job, step, len(d_given)), top + LATER_ROWS * job
             for i in range(0, half, LANES):
@@ -115,8 +117,8 @@ def unwind(way: Direction, turned: np.ndarray, room: Scratch, d_out: np.ndarray,
                 store(room.gated, first + job, i, r * h)
                 _add(room.states, job, i, d * r)
                 _add(d_given, slot, r_at + i, leading(d_r, half - i))
-        product(d_states, room.update[first:end, :half], turned[z_at : z_at + half], True)
-        product(d_states, room.reset[first:end, :half], turned[r_at : r_at + half], True)
+        multiply(d_states, room.update[first:end, :half], turned[z_at : z_at + half], True, way.rounding)
+        multiply(d_states, room.reset[first:end, :half], turned[r_at : r_at + half], True, way.rounding)
         end, carried = first, alive
     for job in range(jobs):
         slot, at = _slot(way, job, 0, len(d_given)), FIRST_ROWS * job
@@ -125,11 +127,10 @@ def unwind(way: Direction, turned: np.ndarray, room: Scratch, d_out: np.ndarray,
             z, c = load(tape, at + UPDATE, i), load(tape, at + CANDIDATE, i)
             _add(d_given, slot, z_at + i, leading(d * z * c * (_ONE - z), half - i))
             _add(d_given, slot, c_at + i, leading(d * z * (_ONE - c * c), half - i))
-    if later:  # all steps in one product
-        before, gated = room.before[:later, :half].T, room.gated[:later, :half].T
-        product(d_u[:, z_at : z_at + half], before, room.update[:later, :half], True)
-        product(d_u[:, c_at : c_at + half], gated, room.candidate[:later, :half], True)
-        product(d_u[:, r_at : r_at + half], before, room.reset[:later, :half], True)
+    before, gated = room.before[:later, :half], room.gated[:later, :half]  # all steps in one product
+    add_gradient(d_u[:, z_at : z_at + half], before, room.update[:later, :half], way.rounding)
+    add_gradient(d_u[:, c_at : c_at + half], gated, room.candidate[:later, :half], way.rounding)
+    add_gradient(d_u[:, r_at : r_at + half], before, room.reset[:later, :half], way.rounding)
 
 
 @inlined

@@ -64,8 +64,13 @@ def test_engines_agree_when_gates_saturate():
 
 @pytest.mark.parametrize("dim", [2, 18, 100])
 def test_whatever_lies_in_fresh_memory_reaches_no_result(monkeypatch, dim):
+    def dirty(*shape):
+        array = memory.recycled(*shape)
+        array.fill(np.nan)
+        return array
+
     for module in (fused, buffers):
-        monkeypatch.setattr(module, "recycled", lambda *shape: np.full(shape, np.nan, np.float32))
+        monkeypatch.setattr(module, "recycled", dirty)
     assert_engines_agree(forest_of(random_arities(300, seed=4)), dim)
 
 
