@@ -5,10 +5,11 @@
 A training step is forward, backward and Adam over fixed word vectors. Our engines build their schedule
 inside the timed step; a peer's is built beforehand, which favours the peer. The contenders take turns
 of three seconds or more, and each one's best turn counts. First, each must give the same vectors from the
-same weights.
+same weights, or in bfloat16 nearly so.
 
-On a CPU, `limit` is the speed at which the fused engine's matrix products alone would run at the peak
-that a large float32 product reaches on one core. `nodes` is so slow that it gets only the first batch.
+On a CPU, `limit` is the speed at which the fused engine's matrix products alone would run at one core's
+peak: that of a product in cache, by PyTorch or by our own code, whichever is faster. `nodes` is so slow that
+it gets only the first batch.
 """
 
 import argparse
@@ -18,16 +19,19 @@ import sys
 import time
 import timeit
 
+import numba
 import numpy as np
 import peers
 import torch
 
 from data_pipeline.datasets import read_dataset
 from data_pipeline.floats import HAS_BFLOAT16
+from data_pipeline.simd import product
 from data_pipeline.tree import NodeType
 from herogeo.batches import NumberedTrees
 from herogeo.encoder import HeroEncoder
 from herogeo.engines import CANDIDATE, RESET, UPDATE, Forest, gate
+from herogeo.engines.memory import recycled
 from herogeo.engines.schedule import schedule
 from herogeo.lexicon import Lexicon
 
@@ -90,11 +94,32 @@ def groups(trees, options):
     return np.split(np.arange(len(trees)), range(options.batch, len(trees), options.batch))
 
 
-def limit(trees, options):
-    """Words a second, from the products that the schedules ask for, with nothing padded."""
+@numba.njit(_nrt=False)
+def own_product(out, a, b):
+    product(out, a, b, False)
+
+
+def peaks():
+    """One core's FLOP/s for each kind of number."""
+
+    def rate(work, operations):
+        return operations / min(timeit.repeat(work, number=1, repeat=200))
+
     torch.set_num_threads(1)
-    square = torch.randn(1024, 1024)
-    peak = 2 * 1024**3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=20))
+    square, (out, a, b) = torch.randn(512, 512), recycled(3, 384, 192)
+    a[:], b[:] = 1, 1
+    own, operations = (out, a[:, :96], b[:96]), 2 * out.size * 96
+    found = {
+        "limit": max(rate(lambda: square @ square, 2 * 512**3), rate(lambda: own_product(*own), operations))
+    }
+    if HAS_BFLOAT16:
+        pairs = own[1].view(np.uint32)
+        found["bfloat16 limit"] = rate(lambda: own_product(out, pairs, own[2]), 2 * operations)
+    return found
+
+
+def limit(trees, options, peak):
+    """Words a second, from the products that the schedules ask for, with nothing padded."""
     forms = sorted({word.lower() for tree in trees for word in tree.words})
     numbered = NumberedTrees(trees, Lexicon(forms, pieces=False), lambda labels: np.arange(len(labels)))
     forward = of_words = 0
@@ -141,7 +166,7 @@ def main():
     parser.add_argument("--peers", nargs="+", choices=peers.PEERS, default=["levels"])
     parser.add_argument("--documents", type=int, default=256)
     parser.add_argument("--batch", type=int, default=16)
-    parser.add_argument("--threads", nargs="+", type=int, default=[1], help="past the first, fused alone")
+    parser.add_argument("--threads", nargs="+", type=int, default=[1], help="past the first, no peers")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--passes", type=int, default=3)
     options = parser.parse_args()
@@ -156,10 +181,12 @@ def main():
         for name, module, runs in contenders(trees, options)
     }
     with torch.no_grad():
-        first, *others = [runs[0]() for *_, runs in entries.values()]
-    for other in others:
-        torch.testing.assert_close(other, first, atol=1e-4, rtol=1e-3)
-    entries |= {f"fused, {count} cores": (count, *entries["fused"][1:]) for count in options.threads[1:]}
+        vectors = {name: runs[0]() for name, (*_, runs) in entries.items()}
+    for name, own in vectors.items():
+        tolerance = 0.02 if name == "bfloat16" else 1e-4
+        torch.testing.assert_close(own, vectors[options.peers[0]], atol=tolerance, rtol=1e-3)
+    for name in [name for name in ("fused", "bfloat16") if name in entries]:
+        entries |= {f"{name}, {count} cores": (count, *entries[name][1:]) for count in options.threads[1:]}
 
     words = [sum(len(trees[i].words) for i in group) for group in groups(trees, options)]
     result = {name: {"train": 0, "infer": 0} for name in entries}
@@ -170,7 +197,7 @@ def main():
                 found = round(speed(step, *work, words, options.device))
                 result[name][step.__name__] = max(result[name][step.__name__], found)
     if options.device == "cpu":
-        result["limit"] = limit(trees, options)
+        result |= {name: limit(trees, options, peak) for name, peak in peaks().items()}
     peer = dict(result[options.peers[0]])
     for own in result.values():
         own |= {f"{step}_ratio": round(own[step] / peer[step], 2) for step in peer}

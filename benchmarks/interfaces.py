@@ -87,7 +87,8 @@ def epoch(documents, classes):
 
     def engine():
         for batch, own in zip(batches, leaves, strict=True):
-            nodes = network.encoder.encode(own, batch.leaf, batch.parent, batch.node_type, batch.label_id)
+            arrays = batch.leaf, batch.parent, batch.node_type, batch.label_id
+            nodes = network.encoder.encode(own, *arrays, may_round=True)
             nodes.of(np.flatnonzero(batch.node_type >= 3)).square().mean().backward()
             optimizer.step()
             optimizer.zero_grad()
@@ -121,7 +122,7 @@ def main(corpus, folder):
     raw_text(model, articles)
     parsed(model, corpus, 256)
     parsed(model, read_dataset("constraint").rows["text"][:1000], 1000)
-    epoch(documents.take(np.arange(256) * (len(documents) // 256)), model.classes)
+    epoch(documents.take(np.arange(1440) * len(documents) // 1440), model.classes)
     growing(articles)
 
 

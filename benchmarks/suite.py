@@ -1,4 +1,4 @@
-"""Every timing in one run: engines, peers, commands and Python interfaces. It takes about half an hour.
+"""Every timing in one run: engines, peers, commands and Python interfaces. It takes up to half an hour.
 
     python benchmarks/suite.py [--without tenfold] [--plot docs/speed.svg]
 
@@ -17,6 +17,7 @@ import matplotlib.pyplot as plt
 
 HERE = Path(__file__).parent
 OURS, THEIRS = "#0b6e99", "#9aa5ad"
+ENGINES = ("scatter", "fused", "bfloat16")
 
 
 def run(script, *arguments):
@@ -29,7 +30,7 @@ def run(script, *arguments):
 
 def plot(attribute, unified, out):
     """One core's speeds, against what its arithmetic allows."""
-    speeds = {name: attribute[name] for name in ("nodes", "levels", "scatter", "fused")}
+    speeds = {name: attribute[name] for name in ("nodes", "levels", *ENGINES) if name in attribute}
     speeds = dict(
         sorted((speeds | {"dgl (unified)": unified["dgl"]}).items(), key=lambda item: item[1]["train"])
     )
@@ -37,12 +38,10 @@ def plot(attribute, unified, out):
     figure, panels = plt.subplots(1, 2, figsize=(9, 2.6), sharey=True, layout="constrained")
     for panel, step, title in zip(panels, ("train", "infer"), ("Training", "Inference"), strict=True):
         values, limit = [own[step] / 1000 for own in speeds.values()], attribute["limit"][step] / 1000
-        bars = panel.barh(
-            list(speeds), values, color=[OURS if n in ("fused", "scatter") else THEIRS for n in speeds]
-        )
-        panel.bar_label(bars, [f"{value:,.0f} ({value / limit:.0%})" for value in values], padding=3)
+        bars = panel.barh(list(speeds), values, color=[OURS if n in ENGINES else THEIRS for n in speeds])
+        panel.bar_label(bars, [f"{value:,.0f}" for value in values], padding=3)
         panel.axvline(limit, color="black", linestyle="--", linewidth=1)
-        panel.text(limit * 0.99, 0, "the core's limit", ha="right", va="center")
+        panel.text(limit * 0.99, 0, "the core's float32 limit", ha="right", va="center")
         panel.set(title=title, xlabel="thousand words a second")
         panel.spines[["top", "right"]].set_visible(False)
     figure.savefig(out, metadata={"Date": None} if out.suffix == ".svg" else None)
@@ -54,7 +53,7 @@ def main():
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
     attribute = json.loads(run("engines.py", "--threads", 1, 2, "--peers", "levels", "nodes"))
-    unified = json.loads(run("engines.py", "--variant", "unified", "--engines", "fused", "--peers", "dgl"))
+    unified = json.loads(run("engines.py", "--variant", "unified", "--peers", "dgl"))
     if options.plot:
         plot(attribute, unified, options.plot)
     with tempfile.TemporaryDirectory() as folder:

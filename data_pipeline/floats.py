@@ -132,7 +132,8 @@ def _stream(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
         stored = builder.store(values[3], _pointer(context, builder, signature, values), align=4 * LANES)
-        stored.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+        if LANES == 16:  # part of a cache line would be slow to write that way
+            stored.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
 
     return numba.void(matrix, numba.int64, numba.int64, _FLOATS), generate
 

@@ -47,7 +47,8 @@ def train(
     threads: Threads = None,
     device: Device = "cpu",
     engine: Annotated[
-        EngineName, Option(help="auto is fused, in float32, on a CPU, and scatter elsewhere.")
+        EngineName,
+        Option(help="auto is fused on a CPU, or bfloat16 for the default recipe if the CPU has it."),
     ] = "auto",
 ) -> None:
     """Train a model and save it. If it is stopped, the same command goes on where it was."""
