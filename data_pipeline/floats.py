@@ -15,6 +15,7 @@ _CHOSEN = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
 FEATURES = binding.get_host_cpu_features().flatten() if _CHOSEN is None else _CHOSEN
 LANES = 16 if "+avx512bw" in FEATURES else 8
 HAS_BFLOAT16 = LANES == 16 and "+avx512bf16" in FEATURES
+HAS_BYTE_DOTS = LANES == 16 and "+avx512vnni" in FEATURES
 _REGISTER, _INDEX = ir.VectorType(ir.FloatType(), LANES), ir.IntType(64)
 
 

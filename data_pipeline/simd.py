@@ -15,7 +15,7 @@ import numpy as np
 from numba.extending import intrinsic, register_jitable
 
 from data_pipeline import floats, registers, tiles
-from data_pipeline.floats import LANES, clamped
+from data_pipeline.floats import HAS_BYTE_DOTS, LANES, clamped
 from data_pipeline.registers import WIDTH, blend_registers, transpose_square
 from data_pipeline.tiles import byte_panel, float_panel
 
@@ -47,7 +47,7 @@ inlined: Callable[[Callable[..., Any]], Any] = register_jitable(_nrt=False, forc
 #: A tile is some rows by some registers. Three quarters of the processor's registers hold its sums.
 _SUMS = 24 if LANES == 16 else 12
 _by_2, _by_3, _by_4, _by_7 = (float_panel(min(_SUMS // width, 8), width) for width in (2, 3, 4, 7))
-_by_scalars, _by_bytes = float_panel(4, 1, lanes=1), byte_panel(2, 2)
+_by_scalars, _by_bytes = float_panel(4, 1, lanes=1), byte_panel(8 if HAS_BYTE_DOTS else 2, 2)
 PANEL, LINE = 2 * LANES, 64
 #: The most rows of `b` that are read together: a panel of them stays in the first-level cache.
 _DEEPEST = 112

@@ -9,9 +9,9 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from data_pipeline.floats import FEATURES, HAS_BFLOAT16, LANES, emit_fetch, spread
+from data_pipeline.floats import FEATURES, HAS_BFLOAT16, HAS_BYTE_DOTS, LANES, emit_fetch, spread
 
-#: Steps of four bytes that are summed in 16 bits before they are widened.
+#: Without VNNI, so many steps of four bytes are summed in 16 bits before they are widened.
 BYTE_STEPS = 4
 _INDEX = ir.IntType(64)
 _X86 = {
@@ -89,7 +89,7 @@ def float_panel(rows: int, vectors: int, lanes: int = LANES) -> Any:
 
 def byte_panel(rows: int, vectors: int) -> Any:
     """Each int32 of `a` is four bytes from 0 to 127, and each of `b` four signed ones."""
-    return _panel(_sum_bytes, (rows, vectors), _integers(32, LANES))
+    return _panel(_sum_fours if HAS_BYTE_DOTS else _sum_bytes, (rows, vectors), _integers(32, LANES))
 
 
 def _panel(emit: Any, size: tuple[int, int], register: ir.VectorType) -> Any:
@@ -167,6 +167,17 @@ def _add_pair_products(builder: ir.IRBuilder, total: Any, left: Any, right: Any)
             builder, total, *(builder.bitcast(select(one, bits(by)), total.type) for one in pairs)
         )
     return total
+
+
+def _sum_fours(builder: ir.IRBuilder, tile: _Tile, *_: Any) -> None:
+    """The same integers as `_sum_bytes`, with one instruction for each four products and their sum."""
+    kind = ir.FunctionType(tile.register, [tile.register] * 3)
+    dot = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.vpdpbusd.512")
+    with cgutils.for_range(builder, tile.depth) as loop:
+        for cell, operands in tile.operands(loop.index):
+            builder.store(builder.call(dot, [builder.load(tile.sums[cell]), *operands]), tile.sums[cell])
+        body = builder.block
+    _keep_rolled(body.terminator)
 
 
 def _sum_bytes(builder: ir.IRBuilder, tile: _Tile, *_: Any) -> None:

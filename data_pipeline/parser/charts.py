@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from data_pipeline.simd import compiled, kernel, product, transpose
+from data_pipeline.simd import compiled, compiled_kernel, inlined, product, transpose
 
 
 @compiled
@@ -19,13 +19,16 @@ def _pair_scores(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return scores
 
 
-@kernel
+@inlined
 def _best_sum(
-    left: np.ndarray, right: np.ndarray, shift: int, start: int, end: int
+    lefts: np.ndarray, row: int, rights: np.ndarray, other_row: int, shift: int, start: int, end: int
 ) -> tuple[np.float32, int]:
-    """The largest `left[k] + right[k + shift]` for k from `start` up to `end`, and that k."""
+    """The largest `lefts[row, k] + rights[other_row, k + shift]` for k from `start` up to `end`, and that k.
+
+    The rows are cut here, since a caller that allocates would count references for each.
+    """
     best, place = np.float32(-np.inf), 0
-    left, right = left[start:end], right[start + shift :]
+    left, right = lefts[row][start:end], rights[other_row][start + shift :]
     for k in range(len(left)):
         total = left[k] + right[k]
         best, place = (total, k) if total > best else (best, place)
@@ -43,7 +46,7 @@ def _best_tree(score: np.ndarray) -> np.ndarray:
     cut = np.empty((size, size), np.int64)
     for j in range(size):
         for i in range(j, -1, -1):
-            inside, cut[i, j] = _best_sum(best[i], best[j], 1, i, j)
+            inside, cut[i, j] = _best_sum(best, i, best, j, 1, i, j)
             best[i, j] = best[j, i] = max(score[i, j], 0) + (inside if i < j else 0)
     nodes, found = np.zeros((2 * size - 1, 3), np.int64), 1
     nodes[0, 2] = size - 1
@@ -76,6 +79,14 @@ def best_phrases(first: np.ndarray, last: np.ndarray, edges: np.ndarray) -> np.n
     return phrases[:found]
 
 
+@partial(compiled_kernel, fastmath={"contract", "reassoc"})
+def _over_cuts(inside: np.ndarray, i: int, j: int) -> float:
+    total, lefts, rights = 0.0, inside[i, i:j], inside[j, i + 1 :]
+    for k in range(len(lefts)):
+        total += lefts[k] * rights[k]
+    return total
+
+
 @partial(compiled, fastmath={"contract", "reassoc"})
 def span_probabilities(scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """How likely each span is a node, if a binary tree's odds are exp(its spans' scores) (inside-outside).
@@ -89,9 +100,7 @@ def span_probabilities(scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
             column, first = inside[j], done + j * (j - 1) // 2
             column[j] = 1
             for i in range(j - 1, -1, -1):
-                total, lefts, rights = 0.0, inside[i, i:j], column[i + 1 :]
-                for k in range(len(lefts)):
-                    total += lefts[k] * rights[k]
+                total = _over_cuts(inside, i, j)
                 halves[j, i], column[i] = total, total * np.exp(min(max(scores[first + i], -40), 40))
             # Scaling all spans that end at one item alike changes no odds, and keeps the sums in range.
             scale = 1 / column[0]
@@ -141,13 +150,14 @@ def best_heads(dependent: np.ndarray, head: np.ndarray, edges: np.ndarray) -> np
         # [h, e]: word h governs everything from itself to e. In `arc`, e is its direct dependent.
         whole, arc = np.zeros((size, size), np.float32), np.zeros((size, size), np.float32)
         whole_cut, arc_cut = np.empty((size, size), np.int64), np.empty((size, size), np.int64)
+        by_end = whole.T
         for j in range(size):
             for i in range(j - 1, -1, -1):
-                inside, cut = _best_sum(whole[i], whole[j], 1, i, j)
+                inside, cut = _best_sum(whole, i, whole, j, 1, i, j)
                 arc[i, j], arc[j, i] = inside + score[j, i], inside + score[i, j]
                 arc_cut[i, j] = arc_cut[j, i] = cut
-                whole[i, j], whole_cut[i, j] = _best_sum(arc[i], whole[:, j], 0, i + 1, j + 1)
-                whole[j, i], whole_cut[j, i] = _best_sum(arc[j], whole[:, i], 0, i, j)
+                whole[i, j], whole_cut[i, j] = _best_sum(arc, i, by_end, j, 0, i + 1, j + 1)
+                whole[j, i], whole_cut[j, i] = _best_sum(arc, j, by_end, i, 0, i, j)
         root, best = 0, -np.inf
         for word in range(size):
             total = whole[word, 0] + whole[word, size - 1] + score[word, word]

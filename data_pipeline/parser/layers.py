@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from data_pipeline.arrays import bounds
-from data_pipeline.simd import PANEL, blend, byte_product, compiled, kernel, sigmoid, tanh
+from data_pipeline.simd import PANEL, blend, byte_product, compiled, compiled_kernel, kernel, sigmoid, tanh
 from data_pipeline.tiles import BYTE_STEPS
 
 #: (rows, width) floats: a tensor in training, an array in parsing.
@@ -58,18 +58,22 @@ class CompiledLayers:
     def linear(self, name: str, x: Rows, width: int, relu: bool = False) -> Rows:
         out = np.empty((len(x), width), np.float32)
         weight, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
-        _multiply(out, np.ascontiguousarray(x), weight, bias, np.float32(0 if relu else -np.inf))
+        floor = np.float32(0 if relu else -np.inf)
+        _multiply(out, np.ascontiguousarray(x), weight, bias, floor, _Room.fitting(weight))
         return out
 
     def bilstm(self, name: str, x: Rows, lengths: np.ndarray, width: int) -> Rows:
         out = np.empty((len(x), width), np.float32)
         order = np.argsort(-lengths, kind="stable")
-        edges = bounds(lengths)
+        edges, capacity = bounds(lengths), max(len(lengths), _CACHED_ROWS)
         for side, firsts, step in (("forward", edges[:-1], 1), ("backward", edges[1:] - 1, -1)):
-            weights = (
+            weights = [
                 self._weights[f"{name}.{side}.{part}"] for part in ("input.weight", "state.weight", "bias")
-            )
-            _lstm(out, x, firsts[order], lengths[order], step, *weights)
+            ]
+            inputs, gates = (np.empty((capacity, size), np.float32) for size in (x.shape[1], 2 * width))
+            cells = _Cells(inputs, gates, *np.zeros((2, len(lengths), width // 2), np.float32))
+            room = _Room.fitting(*weights[:2])
+            _lstm(out, x, firsts[order], lengths[order], step, *weights, cells, room)
         return out
 
     def dropout(self, x: Rows, rate: float, whole_rows: bool = False) -> Rows:
@@ -113,23 +117,48 @@ class _Packed(NamedTuple):
         return cls(panels, scales, _SHIFT * whole.sum(axis=1, dtype=np.int32))
 
 
-@compiled
-def _multiply(out: np.ndarray, x: np.ndarray, weight: _Packed, bias: np.ndarray, floor: np.float32) -> None:
+class _Room(NamedTuple):
+    """What `_multiply` works in. Kernels that allocate would count references at every slice."""
+
+    whole: np.ndarray  #: rounded inputs; past their end, any bytes meet weights of zero
+    fours: np.ndarray  #: the same memory as int32
+    scales: np.ndarray
+    sums: np.ndarray  #: skewed, for the cache's sake
+
+    @classmethod
+    def fitting(cls, *weights: _Packed) -> "_Room":
+        panels, depth, _ = map(max, zip(*(weight.panels.shape for weight in weights), strict=True))
+        fours, sums = (np.empty((_CACHED_ROWS, size), np.int32) for size in (depth, panels * PANEL + 16))
+        return cls(fours.view(np.int8), fours, np.empty(_CACHED_ROWS, np.float32), sums)
+
+
+class _Cells(NamedTuple):
+    """What `_lstm` works in."""
+
+    inputs: np.ndarray
+    gates: np.ndarray
+    state: np.ndarray
+    memory: np.ndarray
+
+
+@compiled_kernel
+def _multiply(
+    out: np.ndarray, x: np.ndarray, weight: _Packed, bias: np.ndarray, floor: np.float32, room: _Room
+) -> None:
     """`out = max(x @ weight.T + bias, floor)`. An empty bias stands for what `out` holds.
 
     Each row has a scale of its own, so no row affects another.
     """
     panels, weight_scales, excess = weight
-    whole = np.zeros((min(len(x), _CACHED_ROWS), 4 * panels.shape[1]), np.int8)
-    scales = np.empty(len(whole), np.float32)
-    sums = np.empty((len(whole), len(panels) * PANEL + 16), np.int32)  # skewed, for the cache's sake
-    fours, bits = whole.view(np.int32), x.view(np.int32)
+    (whole, fours, scales, sums), depth = room, panels.shape[1]
     for top in range(0, len(x), _CACHED_ROWS):
         count = min(_CACHED_ROWS, len(x) - top)
         for row in range(count):
-            scales[row] = _round(whole[row], x[top + row], bits[top + row])
+            scales[row] = _round(whole[row], x[top + row])
         for panel in range(len(panels)):
-            byte_product(sums[:count, panel * PANEL : (panel + 1) * PANEL], fours[:count], panels[panel])
+            byte_product(
+                sums[:count, panel * PANEL : (panel + 1) * PANEL], fours[:count, :depth], panels[panel]
+            )
         for row in range(count):
             target, source, scale = out[top + row], sums[row], scales[row]
             if len(bias):
@@ -140,11 +169,11 @@ def _multiply(out: np.ndarray, x: np.ndarray, weight: _Packed, bias: np.ndarray,
 
 
 @kernel
-def _round(whole: np.ndarray, values: np.ndarray, bits: np.ndarray) -> np.float32:
+def _round(whole: np.ndarray, values: np.ndarray) -> np.float32:
     """Scale, round and shift `values` into `whole`. Returns the scale that undoes it."""
     largest = np.int32(0)
-    for i in range(len(bits)):  # floats order as their bits do, and a maximum of integers vectorises
-        largest = max(largest, np.int32(bits[i] & 0x7FFFFFFF))
+    for i in range(len(values)):  # floats order as their bits do, and a maximum of integers vectorises
+        largest = max(largest, np.int32(np.float32(values[i]).view(np.int32) & 0x7FFFFFFF))
     scale = np.int32(largest).view(np.float32) / np.float32(_INPUT_RANGE) + np.float32(1e-30)
     inverse = np.float32(1) / scale
     for i in range(len(values)):
@@ -152,7 +181,7 @@ def _round(whole: np.ndarray, values: np.ndarray, bits: np.ndarray) -> np.float3
     return scale
 
 
-@compiled
+@compiled_kernel
 def _lstm(
     out: np.ndarray,
     x: np.ndarray,
@@ -162,27 +191,24 @@ def _lstm(
     input_weight: _Packed,
     state_weight: _Packed,
     bias: np.ndarray,
+    cells: _Cells,
+    room: _Room,
 ) -> None:
     """One direction over sequences sorted by falling length, into that direction's half of `out`."""
-    width = len(bias) // 4
-    left = 0 if step > 0 else width
-    capacity = max(len(lengths), _CACHED_ROWS)
-    inputs = np.empty((capacity, x.shape[1]), np.float32)
-    gates = np.empty((capacity, len(bias)), np.float32)
-    state = np.zeros((len(lengths), width), np.float32)
-    memory = np.zeros((len(lengths), width), np.float32)
+    inputs, gates, state, memory = cells
+    left = 0 if step > 0 else state.shape[1]
     time, alive, no_floor = 0, len(lengths), np.float32(-np.inf)
     while time < lengths[0]:
         while lengths[alive - 1] <= time:
             alive -= 1
         # Inputs are projected for as many steps as fit, so that a few sequences still make a tall product.
-        steps = min(capacity // alive, lengths[alive - 1] - time)
+        steps = min(len(inputs) // alive, lengths[alive - 1] - time)
         for row in range(steps * alive):
             blend(inputs[row], x[firsts[row % alive] + (time + row // alive) * step], np.float32(1), False)
-        _multiply(gates[: steps * alive], inputs[: steps * alive], input_weight, bias, no_floor)
+        _multiply(gates[: steps * alive], inputs[: steps * alive], input_weight, bias, no_floor, room)
         for top in range(0, steps * alive, alive):
             if time:
-                _multiply(gates[top : top + alive], state[:alive], state_weight, bias[:0], no_floor)
+                _multiply(gates[top : top + alive], state[:alive], state_weight, bias[:0], no_floor, room)
             for row in range(alive):
                 _lstm_cell(gates[top + row], memory[row], state[row], out[firsts[row] + time * step][left:])
             time += 1

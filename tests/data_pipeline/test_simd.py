@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_pipeline.floats import LANES, leading, load, store
+from data_pipeline.floats import FEATURES, LANES, leading, load, store
 from data_pipeline.simd import PANEL, blend, byte_product, product, sigmoid, tanh, transpose
 
 
@@ -34,7 +34,7 @@ def compiled_byte_product(out, a, b):
     byte_product(out, a, b)
 
 
-@given(st.integers(1, 7), st.integers(1, 5), st.booleans())
+@given(st.integers(1, 17), st.integers(1, 5), st.booleans())
 def test_byte_product_is_exact_up_to_the_largest_values(rows, groups, extreme):
     generator = np.random.default_rng(0)
     a = generator.integers(127 * extreme, 128, (rows, 16 * groups), np.int8)
@@ -44,8 +44,14 @@ def test_byte_product_is_exact_up_to_the_largest_values(rows, groups, extreme):
     assert np.array_equal(out, a.astype(int) @ b.astype(int).T)
 
 
-def test_the_products_are_right_on_a_processor_without_wide_vectors(tmp_path):
-    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
+PLAINER = {"generic": "", "haswell": "+avx2,+fma", "skylake-avx512": "+avx2,+fma,+avx512f,+avx512bw"}
+
+
+@pytest.mark.parametrize(("processor", "features"), PLAINER.items())
+def test_the_products_are_right_on_plainer_processors(tmp_path, processor, features):
+    if not all(feature in FEATURES for feature in features.split(",")):
+        pytest.skip("this processor cannot run that one's code")
+    plain = {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-m", "pytest", __file__, "-k", "equals_numpy or is_exact"]
     assert (
         "2 passed" in subprocess.run(command, env=os.environ | plain, capture_output=True, text=True).stdout
