@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +48,7 @@ def composed(word: str) -> str:
     return unicodedata.normalize("NFC", word)
 
 
+@lru_cache(2**15)
 def shape(word: str) -> str:
     """The look of a word, with runs cut to two: `COVID-19` is `XX-dd` and `Cases` is `Xxx`."""
     marks = ""

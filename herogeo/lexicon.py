@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,19 +73,27 @@ class Lexicon:
         weights: list[float] = []
         edges = [0]
         for word in words:
-            word = word if word in self._forms or word in self._words else composed(word)
-            found = self._pretrained(word)
-            own = [row for row in (self._forms.get(word), self._shapes.get(shape(word))) if row is not None]
-            rows += found + own
-            weights += [1 / len(found) for _ in found] + [1.0] * len(own)
+            own_rows, own_weights = _bag(self, word)
+            rows += own_rows
+            weights += own_weights
             edges.append(len(rows))
         return Bags(np.array(rows, np.int64), np.array(weights, np.float32), np.array(edges))
+
+    def bag(self, word: str) -> tuple[list[int], list[float]]:
+        word = word if word in self._forms or word in self._words else composed(word)
+        found = self._pretrained(word)
+        own = [row for row in (self._forms.get(word), self._shapes.get(shape(word))) if row is not None]
+        return found + own, [1 / len(found) for _ in found] + [1.0] * len(own)
 
     def _pretrained(self, word: str) -> list[int]:
         if self._pieces:
             return self._pieces.split(word)
         row = self._words.get(word, self._words.get(word.lower()))
         return [] if row is None else [row]
+
+
+#: Each part of a job meets mostly the same words. Kept outside, the cache is no part of a pickle.
+_bag = lru_cache(2**15)(Lexicon.bag)
 
 
 def _common(counts: Counter[str]) -> set[str]:
