@@ -53,6 +53,7 @@ PANEL, LINE = 2 * LANES, 64
 _DEEPEST = 112
 #: Some memory: its address, and its size in bytes.
 Span = tuple[Any, int]
+#: What a product fetches for later work, such as the next weights and the next stretch of a tape.
 Soon = tuple[Span, Span]
 NOTHING_SOON = (0, 0), (0, 0)
 

@@ -107,7 +107,7 @@ def _panel(emit: Any, size: tuple[int, int], register: ir.VectorType) -> Any:
         arrays = [context.make_array(signature.args[i])(context, builder, function.args[i]) for i in range(3)]
         height = builder.extract_value(arrays[0].shape, 0)
         more = cgutils.unpack_tuple(builder, function.args[4])
-        whole = builder.sdiv(height, _INDEX(size[0]))
+        whole, rest = builder.sdiv(height, _INDEX(size[0])), builder.srem(height, _INDEX(size[0]))
 
         def emit_tile(number: Any, rows: int) -> None:
             corner = builder.mul(number, _INDEX(size[0])), function.args[3]
@@ -118,11 +118,9 @@ def _panel(emit: Any, size: tuple[int, int], register: ir.VectorType) -> Any:
 
         with cgutils.for_range(builder, whole) as loop:
             emit_tile(loop.index, size[0])
-        for rest in range(1, size[0]):
-            with builder.if_then(
-                builder.icmp_signed("==", builder.srem(height, _INDEX(size[0])), _INDEX(rest))
-            ):
-                emit_tile(whole, rest)
+        for rows in range(1, size[0]):
+            with builder.if_then(builder.icmp_signed("==", rest, _INDEX(rows))):
+                emit_tile(whole, rows)
         builder.ret_void()
 
     @intrinsic

@@ -76,14 +76,8 @@ class _Sweep(torch.autograd.Function):
             plan, rows = plans[lane], slice(edges[lane], edges[lane + 1])
             sums = Sums.starting_from(gradient.numpy()[rows], len(addresses))
             recorded = table.detach().numpy()[rows], saved[lane].numpy()
-            kernels.backward(
-                plan,
-                addresses,
-                *recorded,
-                *_rooms(plan, dim, len(addresses), context.rounded),
-                sums,
-                to_leaves,
-            )
+            rooms = _rooms(plan, dim, len(addresses), context.rounded)
+            kernels.backward(plan, addresses, *recorded, *rooms, sums, to_leaves)
             return sums
 
         total, *others = each = side_by_side(sweep, lanes)
