@@ -29,11 +29,11 @@ _PATH_STEPS = 16
 
 class HeroNetwork(Network):
     def __init__(
-        self, recipe: Recipe, lexicon: dict[str, Any], labels: list[str], classes: int, context_width: int = 0
+        self, recipe: Recipe, lexicon: dict[str, Any], labels: list[str], classes: int, **context: Any
     ) -> None:
-        super().__init__(recipe, lexicon=lexicon, labels=labels, classes=classes, context_width=context_width)
+        super().__init__(recipe, lexicon=lexicon, labels=labels, classes=classes, **context)
         self.words = WordVectors(recipe, lexicon)
-        self.context = ContextLayer(recipe, context_width) if recipe.leaves else None
+        self.context = ContextLayer(recipe, **context) if recipe.leaves else None
         kind: dict[str, Any] = {"aggregator": recipe.aggregator, "share_weights": recipe.share_weights}
         self.encoder = HeroEncoder(recipe.dim, recipe.variant, labels, **kind)
         self.classifier = nn.Linear(recipe.dim, classes)
@@ -47,8 +47,8 @@ class HeroNetwork(Network):
         if recipe.leaves and not start:
             context = ContextLayer.fitted(recipe, trees, task.device)
         labels = sorted({label for tree in trees for label in set(tree.node_label)} - {""})
-        width = context.projection.in_features if context else 0
-        network = cls(recipe, words.lexicon.settings, labels, len(task.classes), width)
+        shape = {"context_width": len(context.mean), "upper": context.upper} if context else {}
+        network = cls(recipe, words.lexicon.settings, labels, len(task.classes), **shape)
         network.words, network.context, network.encoder.engine = words, context, task.engine
         if start:
             network.encoder.start_from(start.encoder)
@@ -64,7 +64,7 @@ class HeroNetwork(Network):
         return map(numbered.batch, self.passes(numbered, np.arange(len(numbered.sizes))))
 
     def pooled(self, trees: Iterable[Tree]) -> Iterator[np.ndarray]:
-        """Each tree's mean contextual vector; empty without contextual leaves."""
+        """Each tree's contextual vector as a whole; empty without contextual leaves."""
         return self.context.pooled(trees) if self.context else repeat(np.zeros(0, np.float32))
 
     def forward(self, batch: Batch) -> Tensor:

@@ -108,8 +108,8 @@ def recipe(name: RecipeName = "default", **overrides: Any) -> Recipe:
     changes = {key: kinds[key](value) for key, value in overrides.items() if value is not None}
     if "epochs" in changes:
         changes.setdefault("min_steps", 0)
-    if changes.get("leaves") and name == "default":  # with these, more epochs gain nothing
-        changes.setdefault("epochs", 2)
+    if changes.get("leaves") and name == "default":  # more of either gains nothing
+        changes = {"epochs": 2, "leaf_tokens": 256} | changes
     if changes.get("patience"):
         changes.setdefault("keep_last", False)
     if changes.get("ablate", "none") != "none":  # the n-grams would hide what the ablation shows

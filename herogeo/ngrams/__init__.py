@@ -20,7 +20,7 @@ class NGrams:
     rarity: np.ndarray  #: (n-grams,) inverse document frequency
     weights: np.ndarray  #: (n-grams, classes)
     bias: np.ndarray  #: (classes,)
-    dense: np.ndarray  #: (features, classes): for the mean contextual vector, if there is one
+    dense: np.ndarray  #: (features, classes): for the document's contextual vector, if there is one
     #: (1,) the weight of the logarithm of an n-gram's count. Format 2 counted; now only presence matters.
     repetition: np.ndarray = field(default_factory=lambda: np.ones(1, np.float32))
 

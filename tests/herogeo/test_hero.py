@@ -16,8 +16,9 @@ def test_the_mix_follows_the_validation_part_only_as_far_as_it_has_witnesses():
     assert _mix(gold, weak, strong, len(gold), 0.25)[0] == 0.1
 
 
-def test_contextual_leaves_take_fewer_epochs_unless_told():
+def test_contextual_leaves_take_fewer_epochs_and_tokens_unless_told():
     fewer = herogeo.recipe(leaves="an/encoder")
     assert (fewer.epochs, fewer.min_steps) == (2, herogeo.recipe().min_steps)
+    assert fewer.leaf_tokens == 256 and herogeo.recipe(leaves="an/encoder", leaf_tokens=0).leaf_tokens == 0
     assert herogeo.recipe(leaves="an/encoder", epochs=4).epochs == 4
     assert herogeo.recipe("paper", leaves="an/encoder").epochs == herogeo.recipe("paper").epochs

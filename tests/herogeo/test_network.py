@@ -9,6 +9,7 @@ import herogeo
 from data_pipeline.corpus import read_corpus
 from data_pipeline.errors import InputError
 from data_pipeline.tree import NodeType
+from herogeo import context
 from herogeo.engines.reference import aggregate
 from herogeo.method import Task
 from herogeo.network import HeroNetwork
@@ -97,7 +98,7 @@ def tiny_encoder(few, tmp_path_factory):
         few.rows["text"], trainers.BpeTrainer(vocab_size=300, special_tokens=["_", "?"])
     )
     transformers.PreTrainedTokenizerFast(tokenizer_object=cutter, pad_token="_").save_pretrained(folder)
-    sizes = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 16}
+    sizes = {"hidden_size": 16, "num_hidden_layers": 6, "num_attention_heads": 2, "intermediate_size": 16}
     transformers.BertForMaskedLM(transformers.BertConfig(vocab_size=300, **sizes)).save_pretrained(folder)
     return str(folder)
 
@@ -112,14 +113,45 @@ def test_contextual_leaves(corpus, few, tiny_encoder, tmp_path):
         model.probabilities(few)[3], model.predict_proba(few.rows["text"][3:4])[0], 1e-4
     )
 
-    kept = set(Path(herogeo.context._scratch().name).iterdir())
+    kept = set(Path(context._scratch().name).iterdir())
     ((tree,),) = (part.trees for part in model.parsed(herogeo.model.as_documents([long])))
     the = model.embed_nodes([tree])[0][tree.node_type == NodeType.WORD][tree.words == "the"]
     # Within the encoder's reach a word's vector depends on its context. Past that it is the word's own.
     assert not np.allclose(the[0], the[1]) and np.array_equal(the[-1], the[-2])
-    assert set(Path(herogeo.context._scratch().name).iterdir()) == kept
-    everything = herogeo.context.Source(tiny_encoder, 0, "cpu")
+    assert set(Path(context._scratch().name).iterdir()) == kept
+    everything = context.Source(tiny_encoder, 0, "cpu")
     assert np.load(*everything.files([tree])).shape == (len(tree.words), 16)
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+def test_a_texts_contextual_vectors_do_not_depend_on_its_company(few, tiny_encoder, monkeypatch, rounded):
+    monkeypatch.setattr(context, "HAS_BFLOAT16", rounded)
+    source, trees = context.Source(tiny_encoder, 0, "cpu", upper=True), list(few.trees)
+    for tree, together in zip(trees, source._encode(trees), strict=True):
+        for own, other in zip(*source._encode([tree]), together, strict=True):
+            np.testing.assert_allclose(own, other, atol=2e-3)
+
+
+def test_bfloat16_gives_nearly_the_same_vectors_and_keeps_them_apart(few, tiny_encoder, monkeypatch):
+    files = []
+    for rounded in (False, True):
+        monkeypatch.setattr(context, "HAS_BFLOAT16", rounded)
+        files += context.Source(tiny_encoder, 256, "cpu", upper=True).files(few.trees[:1])
+    exact, rounded = map(np.load, files)
+    assert 0 < np.abs(exact - rounded).max() < 0.05
+
+
+@torch.no_grad()
+def test_vectors_are_from_the_upper_layers_or_for_older_models_from_below(few, tiny_encoder, monkeypatch):
+    monkeypatch.setattr(context, "HAS_BFLOAT16", False)
+    encoder, ids = pytest.importorskip("transformers").AutoModel.from_pretrained(tiny_encoder), [[5, 9, 7]]
+    layers = encoder(torch.tensor(ids), output_hidden_states=True).hidden_states
+    for upper, expected in ((False, layers[4]), (True, (layers[5] + layers[6]) / 2)):
+        found = context.Source(tiny_encoder, 256, "cpu", upper)._states(ids)
+        np.testing.assert_allclose(found, expected, atol=2e-3)
+    older = context.ContextLayer(herogeo.recipe(leaves=tiny_encoder), context_width=16)
+    assert set(older.state_dict()) == {"mean", "spread", "projection.weight"}
+    assert next(older.pooled(few.trees[:1])).shape == (16,)
 
 
 def test_an_encoder_that_cannot_be_loaded_is_named(corpus, tmp_path):
