@@ -125,7 +125,10 @@ class HeroNetwork(Network):
         return batch, self.nodes(batch)
 
     def _encode(self, batch: Batch, leaves: Tensor) -> NodeVectors:
-        return self.encoder.encode(leaves, batch.leaf, batch.parent, batch.node_type, batch.label_id)
+        # The paper's recipe is reproduced in float32, and answers must be the same on every machine.
+        may_round = self.training and self.recipe.name == "default"
+        arrays = batch.leaf, batch.parent, batch.node_type, batch.label_id
+        return self.encoder.encode(leaves, *arrays, may_round)
 
     def _leaves(self, batch: Batch) -> Tensor:
         leaves = self.words(batch.bags)

@@ -1,6 +1,7 @@
 """Large arrays whose memory is used again. Fresh pages from the system cost a tenth of a training step."""
 
 import math
+import os
 from collections import deque
 from contextlib import suppress
 from weakref import finalize
@@ -9,6 +10,8 @@ import numpy as np
 
 #: In floats. The allocator itself keeps smaller ones, and larger ones are too much to hold on to.
 _SMALLEST, _LARGEST = 2**17, 2**25
+#: Each lane of a sweep needs arrays of the same sizes.
+_LANES = os.cpu_count() or 1
 #: Idle memory by its size. Appending and popping are atomic, so threads need no lock.
 _idle: dict[int, deque[memoryview]] = {}
 
@@ -19,7 +22,7 @@ def recycled(*shape: int) -> np.ndarray:
     if not _SMALLEST <= size <= _LARGEST:
         return _aligned(size).reshape(shape)
     room, memory = 1 << (size - 1).bit_length(), None
-    idle = _idle.setdefault(room, deque(maxlen=_LARGEST // room))
+    idle = _idle.setdefault(room, deque(maxlen=max(_LARGEST // room, _LANES)))
     with suppress(IndexError):
         memory = idle.pop()
     memory = memory or _aligned(room).data

@@ -9,7 +9,7 @@ import herogeo
 from data_pipeline.corpus import read_corpus
 from data_pipeline.errors import InputError
 from data_pipeline.tree import NodeType
-from herogeo import context
+from herogeo import context, engines
 from herogeo.engines.reference import aggregate
 from herogeo.method import Task
 from herogeo.network import HeroNetwork
@@ -25,6 +25,17 @@ def few(corpus):
 def untrained(documents, recipe):
     torch.manual_seed(0)
     return HeroNetwork.untrained(Task(documents, documents, ["fake", "real"], recipe)).eval()
+
+
+@pytest.mark.parametrize("name", ["default", "paper"])
+def test_only_the_default_recipes_training_is_rounded(few, monkeypatch, name):
+    network = untrained(few, herogeo.recipe(name, vectors="builtin", word_dropout=0))
+    (batch,), found = network.batches(few.trees[:2]), {}
+    for has_it in (False, True):
+        monkeypatch.setattr(engines, "HAS_BFLOAT16", has_it)
+        found[has_it] = [network.train(mode).embed(batch) for mode in (False, True)]
+    assert torch.equal(found[True][0], found[False][0])
+    assert torch.equal(found[True][1], found[False][1]) == (name == "paper")
 
 
 @torch.no_grad()
