@@ -130,7 +130,7 @@ def _fused_obstacle(leaves: Tensor, aggregator: Aggregator) -> str | None:
 
 
 def _rounding_obstacle(leaves: Tensor) -> str | None:
-    if not (leaves.is_cpu and HAS_BFLOAT16):
+    if leaves.device.type != "cpu" or not HAS_BFLOAT16:
         return "on a CPU with AVX-512 BF16"
     if not can_be_paired(leaves.shape[1]):
         return f"widths from 64 that are multiples of 4, not {leaves.shape[1]}"
