@@ -48,7 +48,7 @@ def composed(word: str) -> str:
     return unicodedata.normalize("NFC", word)
 
 
-@lru_cache(2**14)
+@lru_cache(2**15)
 def shape(word: str) -> str:
     """The look of a word, with runs cut to two: `COVID-19` is `XX-dd` and `Cases` is `Xxx`."""
     marks = ""

@@ -93,7 +93,7 @@ class Lexicon:
 
 
 #: Each part of a job meets mostly the same words. Kept outside, the cache is no part of a pickle.
-_bag = lru_cache(2**14)(Lexicon.bag)
+_bag = lru_cache(2**15)(Lexicon.bag)
 
 
 def _common(counts: Counter[str]) -> set[str]:
