@@ -125,7 +125,7 @@ class HeroNetwork(Network):
         return batch, self.nodes(batch)
 
     def _encode(self, batch: Batch, leaves: Tensor) -> NodeVectors:
-        # The paper's recipe is reproduced in float32, and answers must be the same on every machine.
+        # The tree stays in float32 for the paper's recipe, and for answers, which no machine should change.
         may_round = self.training and self.recipe.name == "default"
         arrays = batch.leaf, batch.parent, batch.node_type, batch.label_id
         return self.encoder.encode(leaves, *arrays, may_round)
