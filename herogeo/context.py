@@ -41,9 +41,8 @@ class ContextLayer(nn.Module):
         self._settings, self.upper = (recipe.leaves, recipe.leaf_tokens), upper
         self.register_buffer("mean", torch.zeros(context_width))
         self.register_buffer("spread", torch.ones(2, context_width))  # of words, and of documents' means
-        self.register_buffer(
-            "first", torch.ones(2, context_width), upper
-        )  # the first tokens' mean and spread
+        # The first tokens' mean and spread.
+        self.register_buffer("first", torch.ones(2, context_width), persistent=upper)
         self.projection = nn.Linear(context_width, recipe.dim, bias=False)
 
     @classmethod
@@ -82,9 +81,8 @@ class ContextLayer(nn.Module):
         words = np.load(file)
         parts = [(words, self.mean, self.spread[1])]
         if self.upper:
-            parts.append(
-                (np.broadcast_to(np.load(_of_first(file)), words.shape), self.first[0], self.first[1])
-            )
+            first = np.broadcast_to(np.load(_of_first(file)), words.shape)
+            parts.append((first, self.first[0], self.first[1]))
         standard = [(own - mean.numpy(force=True)) / spread.numpy(force=True) for own, mean, spread in parts]
         return np.hstack([own / (np.linalg.norm(own.sum(axis=0)) or 1) for own in standard])
 
