@@ -45,8 +45,8 @@ def map_locally(
                 with _interrupts_held():
                     waiting.append(pool.submit(function, item))
             else:
-                waiting.append(Future())
-                waiting[-1].set_result(function(item))
+                (own := Future[Result]()).set_result(function(item))
+                waiting.append(own)
             if waiting[0].done() or len(waiting) > _AHEAD * (helpers + 2):
                 yield waiting.popleft().result()
         while waiting:
@@ -54,6 +54,7 @@ def map_locally(
     except BrokenExecutor as error:
         raise InputError(f"a worker was killed, perhaps for want of memory. {_AGAIN}") from error
     finally:
+        _let_start(waiting)
         pool.shutdown(kill_workers=True)
 
 
@@ -91,6 +92,13 @@ def _helpers(count: int, workers: int | None) -> int:
     from joblib import cpu_count
 
     return min(workers or cpu_count(), useful) - 1
+
+
+def _let_start(futures: Iterable[Future[Any]]) -> None:
+    """Killed before its thread has picked up an item, loky's pool would print a traceback."""
+    deadline = time.monotonic() + 0.5
+    while time.monotonic() < deadline and not all(one.running() or one.done() for one in futures):
+        time.sleep(0.005)
 
 
 def _run(task: bytes) -> Any:
