@@ -60,12 +60,19 @@ def test_a_damaged_or_newer_model_says_so(model_folder, tmp_path):
         herogeo.load(copy)
 
 
-@pytest.mark.parametrize("version", sorted(STORED.iterdir()), ids=lambda path: path.name)
-def test_files_of_every_released_format_still_give_their_answers(version):
-    model, documents = herogeo.load(version / "model"), read_corpus(version / "corpus")
-    expected = pd.read_csv(version / "predictions.csv")
+@pytest.mark.parametrize(
+    "name", sorted(model.parent.relative_to(STORED).as_posix() for model in STORED.rglob("model"))
+)
+def test_files_of_every_released_format_still_give_their_answers(name):
+    folder = STORED / name
+    model = herogeo.load(folder / "model")
+    documents = read_corpus(STORED / Path(name).parts[0] / "corpus")
+    expected = pd.read_csv(folder / "predictions.csv")
     assert documents.rows["id"].tolist() == expected["id"].tolist()
     np.testing.assert_allclose(model.probabilities(documents), expected[["p_fake", "p_real"]], atol=1e-5)
+    if model.recipe.method == "hero":
+        embeddings = pd.read_csv(folder / "embeddings.csv", index_col="id")
+        np.testing.assert_allclose(model.embed_documents(documents), embeddings, atol=1e-5)
 
 
 @pytest.mark.parametrize(
