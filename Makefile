@@ -33,11 +33,12 @@ gpu: $(READY)
 	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("PyTorch sees no CUDA card")'
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[gpu]"
 	$(BIN)/python -c 'import torch, triton; print(torch.cuda.get_device_name(), torch.__version__, triton.__version__)'
-	$(BIN)/pytest -q tests/herogeo/test_gpu.py
+	$(BIN)/pytest -q tests/herogeo/engines/gpu/test_gpu.py
 	$(BIN)/python benchmarks/engines.py --device cuda --threads $(GPU_THREADS) --batch 16
 	$(BIN)/python benchmarks/engines.py --device cuda --threads $(GPU_THREADS) --batch 256 --documents 1792
 
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy

@@ -20,9 +20,9 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 import herogeo
 from data_pipeline.corpus import read_corpus
-from data_pipeline.digests import digest
-from herogeo.comparison import summarise
-from herogeo.metrics import softmax
+from data_pipeline.storage.digests import digest
+from herogeo.learning.metrics import softmax
+from herogeo.scoring.comparison import summarise
 
 
 def parts(known, new, recipe):

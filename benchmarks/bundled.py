@@ -26,18 +26,18 @@ from torch.nn import functional
 
 import herogeo
 from data_pipeline.corpus import read_corpus
+from data_pipeline.jobs.progress import show_notices
 from data_pipeline.parsing import Parsing
-from data_pipeline.progress import show_notices
 from data_pipeline.tree import NodeType
-from herogeo.context import Source
-from herogeo.evaluation import evaluate
-from herogeo.hero import Hero
-from herogeo.intervals import Bootstrap
-from herogeo.lexicon import Lexicon
-from herogeo.method import Task
-from herogeo.metrics import score
-from herogeo.network import HeroNetwork
-from herogeo.vectors import load_vectors
+from herogeo.hero.classifier import Hero
+from herogeo.hero.tree_network import HeroNetwork
+from herogeo.learning.method import Task
+from herogeo.learning.metrics import score
+from herogeo.nn.context import Source
+from herogeo.nn.lexicon import Lexicon
+from herogeo.nn.vector_files import load_vectors
+from herogeo.scoring.evaluation import evaluate
+from herogeo.scoring.intervals import Bootstrap
 
 SEEN, UNSEEN = ("recovery", "constraint", "fakenewsnet"), ("coaid", "liar")
 TEACHER, PEER = "distilbert/distilroberta-base", "sentence-transformers/all-MiniLM-L6-v2"

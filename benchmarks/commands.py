@@ -22,7 +22,7 @@ import psutil
 
 import data_pipeline
 import herogeo
-from data_pipeline.datasets import read_dataset
+from data_pipeline.readers import read_dataset
 
 
 def measure(folder, command, repeat=1):

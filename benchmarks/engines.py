@@ -24,16 +24,16 @@ import numpy as np
 import peers
 import torch
 
-from data_pipeline.datasets import read_dataset
-from data_pipeline.floats import HAS_BFLOAT16
+from data_pipeline.readers import read_dataset
 from data_pipeline.simd import product
+from data_pipeline.simd.floats import HAS_BFLOAT16
 from data_pipeline.tree import NodeType
-from herogeo.batches import NumberedTrees
-from herogeo.encoder import HeroEncoder
-from herogeo.engines import CANDIDATE, RESET, UPDATE, Forest, gate
-from herogeo.engines.memory import recycled
+from herogeo.engines.cpu.memory import recycled
+from herogeo.engines.interface import CANDIDATE, RESET, UPDATE, Forest, gate
 from herogeo.engines.schedule import schedule
-from herogeo.lexicon import Lexicon
+from herogeo.hero.batches import NumberedTrees
+from herogeo.nn.encoder import HeroEncoder
+from herogeo.nn.lexicon import Lexicon
 
 TURN_SECONDS = 3
 

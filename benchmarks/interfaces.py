@@ -16,13 +16,13 @@ from torch_geometric.loader import DataLoader
 
 import herogeo
 from data_pipeline.corpus import read_corpus
-from data_pipeline.datasets import read_dataset
 from data_pipeline.parser.tokens import draft
 from data_pipeline.parsing import Parsing
-from herogeo import loop
-from herogeo.method import Task
-from herogeo.network import HeroNetwork
-from herogeo.tree_cache import CACHE
+from data_pipeline.readers import read_dataset
+from herogeo.hero.tree_network import HeroNetwork
+from herogeo.interop.tree_cache import CACHE
+from herogeo.learning import minibatch
+from herogeo.learning.method import Task
 
 
 def report(cases, words, repeat=3):
@@ -95,7 +95,7 @@ def epoch(documents, classes):
 
     cases = {
         "the default recipe's engine, training": engine,
-        "its whole epoch": lambda: loop.fit(network, task),
+        "its whole epoch": lambda: minibatch.fit(network, task),
     }
     report(cases, sum(len(tree.words) for tree in documents.trees), 2)
 

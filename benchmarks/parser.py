@@ -16,10 +16,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from data_pipeline.datasets import read_dataset
 from data_pipeline.documents import Documents
+from data_pipeline.jobs.preprocess import preprocess
 from data_pipeline.parsing import Parsing
-from data_pipeline.preprocess import preprocess
+from data_pipeline.readers import read_dataset
 
 SPACY = """
 import json, sys, time, spacy

@@ -15,15 +15,22 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from data_pipeline.arrays import bounds
-from data_pipeline.digests import digest, path_digest
 from data_pipeline.documents import Documents
 from data_pipeline.errors import InputError
-from data_pipeline.files import location, move, opening, read_versioned
-from data_pipeline.formats.records import FIELDS
 from data_pipeline.parsing import ParserInfo
 from data_pipeline.splits import fingerprints
-from data_pipeline.staging import Staging, staging
-from data_pipeline.stored import STRING_LISTS, Reader, Shard, StoredTrees, open_shard, tree_columns
+from data_pipeline.storage.digests import digest, path_digest
+from data_pipeline.storage.files import location, move, opening, read_versioned
+from data_pipeline.storage.staging import Staging, staging
+from data_pipeline.storage.stored_trees import (
+    STRING_LISTS,
+    Reader,
+    Shard,
+    StoredTrees,
+    open_shard,
+    tree_columns,
+)
+from data_pipeline.tree import FIELDS
 
 FORMAT = 1
 # Readers of Parquet folders pass over names that start with `_` or `.`, so pandas opens the whole folder.

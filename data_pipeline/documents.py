@@ -9,10 +9,10 @@ from typing import Any, Self, cast
 import numpy as np
 import pandas as pd
 
-from data_pipeline.digests import digest
-from data_pipeline.draft import Source
+from data_pipeline.parser.draft import Source
 from data_pipeline.parsing import ParserInfo
-from data_pipeline.stored import StoredTrees
+from data_pipeline.storage.digests import digest
+from data_pipeline.storage.stored_trees import StoredTrees
 from data_pipeline.tree import Tree
 
 #: The "parser" of trees that a user brought, in whole or in part.

@@ -1,10 +1,9 @@
 """A tree as a picture: the words run down the page, and the root stands on the left."""
 
 from html import escape
+from typing import Protocol
 
 import numpy as np
-
-from data_pipeline.tree import NodeType, Tree
 
 #: A notebook shows this many words of a longer tree.
 MOST_WORDS = 400
@@ -12,9 +11,24 @@ _LONGEST_NAME = 40
 # In pixels, for a fixed-width font of 12.
 _LINE, _CHARACTER, _GAP, _MARGIN = 17, 7.3, 14, 10
 _COLOURS = ("#111", "#777", "#1f5fa8", "#1b7a4a", "#b3401e")  # by NodeType
+_GREY = 1
 
 
-def svg(tree: Tree, most_words: int = MOST_WORDS) -> str:
+class Drawable(Protocol):
+    """The parts of a `Tree` that are drawn."""
+
+    @property
+    def words(self) -> np.ndarray: ...
+    @property
+    def parent(self) -> np.ndarray: ...
+    @property
+    def node_type(self) -> np.ndarray: ...
+    @property
+    def node_label(self) -> np.ndarray: ...
+    def word_spans(self) -> np.ndarray: ...
+
+
+def svg(tree: Drawable, most_words: int = MOST_WORDS) -> str:
     """The first `most_words` words, with every node above them."""
     nodes = np.flatnonzero(tree.word_spans()[:, 0] < max(most_words, 1)).tolist()
     words = iter(tree.words)
@@ -24,7 +38,7 @@ def svg(tree: Tree, most_words: int = MOST_WORDS) -> str:
     labels, lines, rows, right = [], [], 0, 0.0
     for node in nodes:
         kind, below = int(tree.node_type[node]), children.pop(node, [])
-        name = _printable(next(words) if kind == NodeType.WORD else tree.node_label[node])
+        name = _printable(tree.node_label[node] if below else next(words))
         width = len(name) * _CHARACTER
         if below:
             fork = min(left[child] for child in below) - _GAP / 2
@@ -39,7 +53,7 @@ def svg(tree: Tree, most_words: int = MOST_WORDS) -> str:
         labels.append(_text(left[node], middle[node], name, kind))
     if hidden := len(tree.words) - rows:
         note = f"… and {hidden} more words"
-        labels.append(_text(0, rows * _LINE, note, NodeType.TAG))
+        labels.append(_text(0, rows * _LINE, note, _GREY))
         rows, right = rows + 1, max(right, len(note) * _CHARACTER)
     x, y = round(left[nodes[-1]]) - _MARGIN, -_LINE
     width, height = round(right) + _MARGIN - x, (rows + 1) * _LINE

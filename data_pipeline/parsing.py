@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from data_pipeline.draft import Draft, Source
+from data_pipeline.parser.draft import Draft, Source
 from data_pipeline.parser.parser import Parser
 from data_pipeline.parser.stanza import StanzaParser
 from data_pipeline.parser.tokens import draft

@@ -8,10 +8,24 @@ from typing import NamedTuple
 import numpy as np
 
 from data_pipeline.arrays import strings
+from data_pipeline.drawing import svg
 from data_pipeline.errors import InputError
 from data_pipeline.simd import compiled
 
 EDU_LABEL = "EDU"
+#: Each of a tree's arrays, and the type of its values.
+FIELDS: dict[str, type] = {
+    "parent": np.int32,
+    "node_type": np.int8,
+    "node_label": object,
+    "words": object,
+    "offsets": np.int32,
+    "sentence_starts": np.int32,
+    "paragraph_starts": np.int32,
+    "heads": np.int32,
+    "dependencies": object,
+}
+_WORDS_AT_ONCE = 50_000
 
 
 class NodeType(IntEnum):
@@ -138,8 +152,6 @@ class Tree:
 
     def _repr_svg_(self) -> str:
         """What a notebook shows."""
-        from data_pipeline.drawing import svg
-
         return svg(self)
 
 
@@ -181,3 +193,15 @@ def levels_and_positions(parent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             position[node] = children[above]
             children[above] += 1
     return level, position
+
+
+def chunks(trees: Iterable[Tree]) -> Iterator[list[Tree]]:
+    some, words = [], 0
+    for tree in trees:
+        some.append(tree)
+        words += len(tree.words)
+        if words > _WORDS_AT_ONCE:
+            yield some
+            some, words = [], 0
+    if some:
+        yield some

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from safetensors.numpy import load
 
-from data_pipeline.digests import path_digest
 from data_pipeline.errors import InputError
-from data_pipeline.files import location, opening
-from herogeo.table_files import TABLE_SUFFIXES, read_answers
+from data_pipeline.storage.digests import path_digest
+from data_pipeline.storage.files import location, opening
+from data_pipeline.storage.table_files import TABLE_SUFFIXES, read_answers
 
 MATRIX_SUFFIXES = (".npy", ".safetensors")
 #: How our safetensors header and our file of ids begin.

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from data_pipeline.errors import InputError
-from herogeo.baselines import BASELINES
+from herogeo.baseline_table import BASELINES
 
 Variant = Literal["unified", "level", "attribute"]
 Aggregator = Literal["bigru", "attention"]

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import herogeo
-from data_pipeline.preprocess import preprocess
+from data_pipeline.jobs.preprocess import preprocess
 from data_pipeline.readers import read_input
 from herogeo.cli import main
 

@@ -22,7 +22,7 @@ def recovery() -> Documents:
         "dataset/recovery-news-data.csv",
         "9b63044e77d4a8d9b8e1d283daf63a338ef3dd4c28bd2ac10121759aabc74982",
     )
-    listed = json.loads((Path(__file__).parents[1] / "recovery_split.json").read_text())
+    listed = json.loads(Path(__file__).with_name("recovery_split.json").read_text())
     splits = {str(number): split for split, numbers in listed.items() for number in numbers}
     rows = pd.DataFrame(
         {

@@ -3,12 +3,12 @@
 import json
 from typing import Literal
 
-from data_pipeline.draft import Source
 from data_pipeline.formats.brackets import read_bracket_file, write_brackets
 from data_pipeline.formats.conllu import read_conllu, write_conllu
 from data_pipeline.formats.dis import read_dis, write_dis
 from data_pipeline.formats.records import write_record
 from data_pipeline.formats.rs3 import read_rs3, write_rs3
+from data_pipeline.parser.draft import Source
 from data_pipeline.tree import Tree
 
 Format = Literal["brackets", "json", "conllu", "rs3", "dis"]

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from data_pipeline.arrays import strings
-from data_pipeline.draft import Draft, Gap, Source, Tokens
 from data_pipeline.errors import InputError
 from data_pipeline.formats.checks import check_labels
 from data_pipeline.formats.escapes import UNSAFE, escape, unescape
+from data_pipeline.parser.draft import Draft, Gap, Source, Tokens
 from data_pipeline.tree import EDU_LABEL, NodeType, Spans, Tree, levels_and_positions
 
 #: Each EDU gets a share of every phrase above it, so a treebank sentence costs its depth times its length.

@@ -8,11 +8,11 @@ import conllu
 import numpy as np
 
 from data_pipeline.arrays import bounds, strings
-from data_pipeline.draft import Draft, Gap, Source, Tokens
 from data_pipeline.errors import InputError
 from data_pipeline.formats.brackets import brackets_at_words, read_brackets, tagged
 from data_pipeline.formats.checks import check_heads, check_labels
 from data_pipeline.formats.escapes import escape, safe_label, unescape
+from data_pipeline.parser.draft import Draft, Gap, Source, Tokens
 from data_pipeline.tree import EDU_LABEL, Tree
 
 

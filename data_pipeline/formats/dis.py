@@ -2,9 +2,9 @@
 
 import re
 
-from data_pipeline.draft import Draft
 from data_pipeline.errors import InputError
 from data_pipeline.formats.rst import Part, Unit, binarised, drafted, outline
+from data_pipeline.parser.draft import Draft
 from data_pipeline.tree import Tree
 
 _TOKEN = re.compile(

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from data_pipeline.documents import Documents
 from data_pipeline.errors import InputError
-from data_pipeline.files import check_unused, replacing, write_text
 from data_pipeline.formats import Format, write_tree
+from data_pipeline.storage.files import check_unused, replacing, write_text
 
 _BY_SUFFIX: dict[str, Format] = {
     ".json": "json",

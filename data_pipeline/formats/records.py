@@ -7,20 +7,7 @@ import numpy as np
 
 from data_pipeline.errors import InputError
 from data_pipeline.formats.checks import check_heads, check_labels
-from data_pipeline.tree import Tree
-
-#: Each of a tree's arrays, and the type of its values.
-FIELDS: dict[str, type] = {
-    "parent": np.int32,
-    "node_type": np.int8,
-    "node_label": object,
-    "words": object,
-    "offsets": np.int32,
-    "sentence_starts": np.int32,
-    "paragraph_starts": np.int32,
-    "heads": np.int32,
-    "dependencies": object,
-}
+from data_pipeline.tree import FIELDS, Tree
 
 
 def write_record(tree: Tree | None) -> dict[str, list]:

@@ -5,9 +5,9 @@ from collections import defaultdict
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from data_pipeline.draft import Draft
 from data_pipeline.errors import InputError
 from data_pipeline.formats.rst import Part, Unit, binarised, drafted, outline
+from data_pipeline.parser.draft import Draft
 from data_pipeline.tree import Tree
 
 

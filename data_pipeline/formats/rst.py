@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from data_pipeline.arrays import bounds
-from data_pipeline.draft import Draft, Gap, Tokens
 from data_pipeline.errors import InputError
 from data_pipeline.formats.escapes import UNSAFE, code, escape, safe_label, unescape
+from data_pipeline.parser.draft import Draft, Gap, Tokens
 from data_pipeline.parser.tokens import tokenize
 from data_pipeline.tree import NodeType, Spans, Tree
 

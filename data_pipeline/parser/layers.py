@@ -12,7 +12,7 @@ import numpy as np
 
 from data_pipeline.arrays import bounds
 from data_pipeline.simd import PANEL, blend, byte_product, compiled, compiled_kernel, kernel, sigmoid, tanh
-from data_pipeline.tiles import BYTE_STEPS
+from data_pipeline.simd.tiles import BYTE_STEPS
 
 #: (rows, width) floats: a tensor in training, an array in parsing.
 Rows = Any

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from data_pipeline.arrays import bounds
-from data_pipeline.draft import Gap
+from data_pipeline.parser.draft import Gap
 from data_pipeline.parser.layers import Layers, Rows
 from data_pipeline.parser.words import SPELLING_BUCKETS, Words
 

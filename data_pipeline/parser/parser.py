@@ -12,15 +12,15 @@ import numpy as np
 from safetensors import safe_open
 
 from data_pipeline.arrays import bounds, ranges, runs, strings
-from data_pipeline.draft import Draft, Gap
 from data_pipeline.parser.assemble import assemble
 from data_pipeline.parser.charts import best_heads, best_phrases
 from data_pipeline.parser.discourse import Charts, best_trees
+from data_pipeline.parser.draft import Draft, Gap
 from data_pipeline.parser.layers import CompiledLayers
 from data_pipeline.parser.networks import Discourse, Labels, Syntax, Units, sentence_scores
+from data_pipeline.parser.pieces import SHIPPED, load_pieces
 from data_pipeline.parser.pooling import cohesion, pool
 from data_pipeline.parser.words import Words
-from data_pipeline.pieces import SHIPPED, load_pieces
 from data_pipeline.tree import Spans, Tree
 
 #: Longer sentences are analysed in stretches, which keeps the charts' cost linear in a document.

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from data_pipeline.arrays import bounds, runs, strings
-from data_pipeline.draft import Draft
 from data_pipeline.errors import InputError
+from data_pipeline.parser.draft import Draft
 from data_pipeline.parser.tokens import tokens_at
 from data_pipeline.tree import Spans
 

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import regex
 
-from data_pipeline.draft import Draft, Gap, Tokens
+from data_pipeline.parser.draft import Draft, Gap, Tokens
 
 #: What a text may be cut into already: tokens by spaces, and sentences or EDUs by line breaks.
 Cut = Literal["tokens", "sentences", "edus"]

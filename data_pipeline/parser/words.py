@@ -8,7 +8,7 @@ from zlib import crc32
 import numpy as np
 
 from data_pipeline.arrays import distinct
-from data_pipeline.pieces import Pieces, as_floats, plain, shape
+from data_pipeline.parser.pieces import Pieces, as_floats, plain, shape
 
 SPELLING_BUCKETS = 8192
 

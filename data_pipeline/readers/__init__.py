@@ -2,27 +2,41 @@
 
 import logging
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from data_pipeline.corpus import is_corpus, read_corpus
-from data_pipeline.datasets import DATASETS, read_dataset
+from data_pipeline.datasets.local import mmcovid_file, sample
+from data_pipeline.datasets.news import coaid, constraint, fakenewsnet, liar
+from data_pipeline.datasets.recovery import recovery, recovery_trees
 from data_pipeline.documents import IMPORTED, Documents
-from data_pipeline.draft import Draft, Source
 from data_pipeline.errors import InputError
-from data_pipeline.files import location
-from data_pipeline.formats.records import FIELDS, read_record
+from data_pipeline.formats.records import read_record
+from data_pipeline.parser.draft import Draft, Source
 from data_pipeline.parser.tokens import Cut, draft
 from data_pipeline.parsing import ParserInfo
 from data_pipeline.readers.columns import Columns, standardised
 from data_pipeline.readers.folders import DOCUMENT_SUFFIXES, listed, read_files, read_parts
 from data_pipeline.readers.tables import TABLE_SUFFIXES, read_table
 from data_pipeline.readers.text import open_text, suffix_of
+from data_pipeline.storage.files import location
+from data_pipeline.tree import FIELDS
 
-__all__ = ["Columns", "read_input"]
+__all__ = ["DATASETS", "Columns", "read_dataset", "read_input"]
 log = logging.getLogger(__name__)
+DATASETS: dict[str, Callable[[], Documents]] = {
+    "sample": sample,
+    "recovery": recovery,
+    "recovery-trees": recovery_trees,
+    "constraint": constraint,
+    "liar": liar,
+    "coaid": coaid,
+    "fakenewsnet": fakenewsnet,
+    "mmcovid": lambda: replace(read_input(mmcovid_file()), name="mmcovid"),
+}
 
 
 def read_input(
@@ -47,6 +61,10 @@ def read_input(
     if given:
         return Documents(name, rows, sources=[draft(text, given) for text in rows["text"]])
     return Documents(name, rows)
+
+
+def read_dataset(name: str) -> Documents:
+    return DATASETS[name]()
 
 
 def _read(path: Path, columns: Columns, at_spaces: bool) -> tuple[pd.DataFrame, list[Source]]:

@@ -11,9 +11,9 @@ from urllib.parse import unquote
 import pandas as pd
 
 from data_pipeline.documents import SPLIT_NAMES, some
-from data_pipeline.draft import Source
 from data_pipeline.errors import InputError
 from data_pipeline.formats import TREE_SUFFIXES, read_trees
+from data_pipeline.parser.draft import Source
 from data_pipeline.readers.columns import Columns, find_column
 from data_pipeline.readers.tables import TABLE_SUFFIXES, read_table
 from data_pipeline.readers.text import read_text, suffix_of

@@ -9,15 +9,15 @@ import pandas as pd
 
 from data_pipeline.documents import Documents, some
 from data_pipeline.errors import InputError
+from data_pipeline.jobs.preprocess import parse_in_parts
 from data_pipeline.parsing import Parsing
-from data_pipeline.preprocess import parse_in_parts
 from data_pipeline.readers import read_input
 from herogeo.analysis.measures import FAMILIES, SHARES, family_of, measure
 from herogeo.analysis.report import Analysis
 from herogeo.analysis.statistics import compare
 
 if TYPE_CHECKING:
-    from herogeo.model import Model
+    from herogeo.model.model import Model
 
 __all__ = ["Analysis", "analyze"]
 log = logging.getLogger(__name__)

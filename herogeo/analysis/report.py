@@ -10,8 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from data_pipeline.documents import some
-from data_pipeline.files import visible
 from data_pipeline.parsing import ParserInfo
+from data_pipeline.storage.files import visible
 from herogeo import pages
 from herogeo.analysis import plots
 from herogeo.analysis.measures import FAMILIES

@@ -9,7 +9,7 @@ from sklearn.preprocessing import Normalizer, StandardScaler
 from herogeo.baselines.estimators import Estimator
 from herogeo.baselines.features import LexicalFeatures, NewsFeatures, syntactic_features
 from herogeo.baselines.topics import TensorFeatures, nmf_features
-from herogeo.method import Task
+from herogeo.learning.method import Task
 
 
 class Content(Estimator):

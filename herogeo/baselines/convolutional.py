@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from data_pipeline.arrays import bounds, ranges
 from herogeo.baselines.sequences import Batch, WordNetwork, beside, take
-from herogeo.method import Task
+from herogeo.learning.method import Task
 from herogeo.recipes import Recipe
 
 _EVENTS = 10

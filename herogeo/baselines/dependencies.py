@@ -17,7 +17,7 @@ from data_pipeline.tree import Tree
 from herogeo.baselines.estimators import Estimator
 from herogeo.baselines.features import is_word
 from herogeo.baselines.vocabulary import Vocabulary, lower_words
-from herogeo.method import Task
+from herogeo.learning.method import Task
 from herogeo.recipes import check_choice
 
 WEIGHTINGS = ("tfidf", "dgw", "multiple-dgw")

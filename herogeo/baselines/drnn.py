@@ -11,7 +11,7 @@ from data_pipeline.arrays import bounds
 from data_pipeline.tree import NodeType, Tree
 from herogeo.baselines.recurrent import Recurrent
 from herogeo.baselines.sequences import Batch, WordNetwork, beside, take
-from herogeo.method import Task
+from herogeo.learning.method import Task
 from herogeo.recipes import Recipe
 
 

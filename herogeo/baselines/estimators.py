@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import Pipeline
 
 from data_pipeline.documents import Documents
-from herogeo.method import Method, Task
+from herogeo.learning.method import Method, Task
 from herogeo.recipes import Recipe
 
 _FILE = "estimator.skops"

@@ -15,8 +15,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from herogeo.baselines.estimators import Estimator, logits_of
 from herogeo.baselines.features import hclf_features
-from herogeo.method import Task
-from herogeo.metrics import score, softmax
+from herogeo.learning.method import Task
+from herogeo.learning.metrics import score, softmax
 
 
 class SparseGaussianNB(GaussianNB):

@@ -11,10 +11,11 @@ from torch.nn import functional
 from data_pipeline.arrays import bounds, distinct, ranges
 from data_pipeline.documents import Documents
 from data_pipeline.tree import Tree
-from herogeo.lexicon import Bags, Lexicon
-from herogeo.method import Network, Task
+from herogeo.learning.method import Task
+from herogeo.learning.minibatch import Network
+from herogeo.nn.lexicon import Bags, Lexicon
+from herogeo.nn.word_vectors import WordVectors
 from herogeo.recipes import Recipe
-from herogeo.words import WordVectors
 
 #: However short a document is, it takes about as much memory as this many words.
 _LEAST_SIZE = 16

@@ -19,7 +19,8 @@ from data_pipeline.arrays import ranges
 from data_pipeline.documents import Documents
 from herogeo.baselines.sequences import beside, take
 from herogeo.baselines.vocabulary import Vocabulary, lower_words
-from herogeo.method import Network, Task
+from herogeo.learning.method import Task
+from herogeo.learning.minibatch import Network
 from herogeo.recipes import Recipe
 
 _WINDOW, _LEAST_COUNT = 20, 5

@@ -6,7 +6,7 @@ from sklearn.svm import LinearSVC
 
 from data_pipeline.documents import Documents
 from herogeo.baselines.estimators import Estimator, Terms
-from herogeo.method import Task
+from herogeo.learning.method import Task
 
 
 class Tfidf(Estimator):

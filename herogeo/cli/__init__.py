@@ -13,7 +13,7 @@ from collections.abc import Callable
 import typer
 
 from data_pipeline.errors import InputError
-from herogeo.cli import answers, models, reports, reproduce, trees
+from herogeo.cli import answers, reports, reproduce, scoring, training, trees
 
 app = typer.Typer(
     help="HERO: parse documents into trees of discourse and syntax, then classify and embed them by style.",
@@ -22,9 +22,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "The main job": [trees.preprocess, models.train, models.evaluate, answers.predict, answers.embed],
+    "The main job": [trees.preprocess, training.train, scoring.evaluate, answers.predict, answers.embed],
     "Looking inside": [trees.parse, reports.explain, reports.analyze],
-    "Studies": [models.compare, reproduce.reproduce],
+    "Studies": [scoring.compare, reproduce.reproduce],
     "The built-in parser": [trees.train_parser, trees.score_parser],
 }
 for panel, commands in _PANELS.items():
@@ -33,7 +33,7 @@ for panel, commands in _PANELS.items():
 
 
 def main() -> None:
-    from data_pipeline.progress import show_notices
+    from data_pipeline.jobs.progress import show_notices
 
     # PyTorch's idle threads would otherwise spin on the cores that the fused engine needs.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")

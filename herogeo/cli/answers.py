@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from data_pipeline.files import check_not_input, location
+from data_pipeline.storage.files import check_not_input, location
 from herogeo.cli import common
 from herogeo.cli.common import Column, Device, Given, Input, ModelFolder, OtherParser, StanzaModels, Threads
 from herogeo.cli.trees import Scheduler
@@ -33,7 +33,7 @@ def predict(
     scheduler: Scheduler = None,
 ) -> None:
     """Give each document a class and probabilities. This judges style; it checks no facts."""
-    from herogeo.answering import answer
+    from herogeo.output.jobs import answer
 
     check_not_input(file := location(out) if out else None, location(source))
     loaded = common.load(model, parser, stanza_models, threads, device)
@@ -57,7 +57,7 @@ def embed(
     scheduler: Scheduler = None,
 ) -> None:
     """Write the vector of each document, EDU or node."""
-    from herogeo.answering import answer
+    from herogeo.output.jobs import answer
 
     check_not_input(file := location(out) if out else None, location(source))
     loaded = common.load(model, parser, stanza_models, threads, device)

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option
 
 from data_pipeline.errors import InputError
-from data_pipeline.files import visible
+from data_pipeline.storage.files import visible
 from herogeo.recipes import ParserName
 
 if TYPE_CHECKING:
     from data_pipeline.documents import Documents
-    from herogeo.model import Model
+    from herogeo.model.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ def load(
     threads: int | None,
     device: str,
 ) -> "Model":
-    from herogeo.model import load
+    from herogeo.model.model import load
 
     use_threads(threads)
     return load(folder, parser=parser, stanza_models=stanza, device=device)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from data_pipeline.errors import InputError
-from data_pipeline.files import check_not_input, check_replaceable, first_bytes, write_text
+from data_pipeline.storage.files import check_not_input, check_replaceable, first_bytes, write_text
 from herogeo.cli import common
 from herogeo.cli.common import Column, Device, Given, Input, ModelFolder, OtherParser, StanzaModels, Threads
 
@@ -43,8 +43,8 @@ def analyze(
     import rich
 
     from data_pipeline.parsing import Parsing
+    from data_pipeline.storage.table_files import write_tables
     from herogeo.analysis import analyze
-    from herogeo.table_files import write_tables
 
     _check_out(out, source, {".html": _PAGE})
     _check_out(csv := out.with_suffix(".csv"), source, {".csv": _TESTS})

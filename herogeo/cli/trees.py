@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from data_pipeline.files import check_not_input, location
+from data_pipeline.storage.files import check_not_input, location
 from herogeo.cli import common
 from herogeo.cli.common import AsJson, Column, Given, Input, Parser, Seed, StanzaModels, Units, Workers
 
@@ -32,8 +32,8 @@ def preprocess(
     seed: Seed = 0,
 ) -> None:
     """Parse documents into a corpus of trees."""
+    from data_pipeline.jobs.preprocess import preprocess
     from data_pipeline.parsing import Parsing
-    from data_pipeline.preprocess import preprocess
 
     columns = {"label": label_column, "group": group_column, "split": split_column}
     documents = common.read(source, given, labelled=True, id=id_column, text=text_column, **columns)
@@ -59,9 +59,9 @@ def parse(
 ) -> None:
     """Print each document's tree. Given trees are completed, and converted."""
     from data_pipeline.formats.export import export
+    from data_pipeline.jobs.preprocess import parse_in_parts
+    from data_pipeline.jobs.tree_files import check_tree_file
     from data_pipeline.parsing import Parsing
-    from data_pipeline.preprocess import parse_in_parts
-    from data_pipeline.tree_files import check_tree_file
 
     check_not_input(file := location(out) if out else None, location(source))
     documents = common.read(source, given, labelled=False, id=id_column, text=text_column)
@@ -78,7 +78,7 @@ def train_parser(
     threads: Annotated[int, Option(min=1, help="Cores to use.")] = 1,
 ) -> None:
     """Train the built-in parser again."""
-    from data_pipeline.parser.training import train_parser
+    from data_pipeline.parser_training import train_parser
 
     common.use_threads(threads)
     train_parser(treebanks, out, epochs)
@@ -93,6 +93,6 @@ def score_parser(
 ) -> None:
     """Score the built-in parser on the treebanks."""
     from data_pipeline.parser.parser import Parser
-    from data_pipeline.parser.training.scores import score_parser
+    from data_pipeline.parser_training.scores import score_parser
 
     common.print_scores(score_parser(Parser(weights) if weights else Parser(), treebanks, split), as_json)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
-from herogeo.engines import HEADS, send
+from herogeo.engines.interface import HEADS, send
 
 #: Consecutive rows that have something in common: for each such value, in order, how many rows have it.
 Runs = dict[int, int]

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from herogeo.engines import CANDIDATE, HEADS, RESET, UPDATE, Forest, NodeVectors, gate
+from herogeo.engines.interface import CANDIDATE, HEADS, RESET, UPDATE, Forest, NodeVectors, gate
 from herogeo.recipes import Aggregator
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from herogeo.engines import Forest, NodeVectors, send
 from herogeo.engines.aggregators import AGGREGATORS, Parents, rank, runs
+from herogeo.engines.interface import Forest, NodeVectors, send
 from herogeo.engines.schedule import schedule
 from herogeo.recipes import Aggregator
 

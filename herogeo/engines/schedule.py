@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from data_pipeline.simd import compiled, kernel
-from herogeo.engines import Forest
+from herogeo.engines.interface import Forest
 
 #: The children that one block reads: few enough for its gates to stay in the core's own cache.
 BLOCK_EDGES = 192

@@ -6,8 +6,8 @@ import numpy as np
 
 from data_pipeline.documents import Documents, class_key, some
 from data_pipeline.errors import InputError
-from herogeo.explanation.effects import Explanation
-from herogeo.model import Model, as_documents
+from herogeo.explanation.views import Explanation
+from herogeo.model.model import Model, as_documents
 
 __all__ = ["Explanation", "explain", "explain_documents"]
 

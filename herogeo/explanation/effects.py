@@ -2,23 +2,20 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from data_pipeline.errors import InputError
 from data_pipeline.tree import Tree
-from herogeo import pages
-from herogeo.explanation import views
-from herogeo.outputs import node_columns
+from herogeo.output.tables import node_columns
 
 #: A longer phrase says little that its EDU does not.
 _PHRASE_WORDS = 2, 6
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Explanation:
+class Effects:
     """Effects are in log-odds, and positive toward the class `toward`. Only `ok` has more than a status."""
 
     id: str
@@ -71,23 +68,3 @@ class Explanation:
                 chosen.append(node)
                 taken[start:end] = True
         return ranked.loc[chosen]
-
-    def record(self) -> dict[str, Any]:
-        """As JSON values."""
-        ok = self.tree is not None
-        record: dict[str, Any] = {"id": self.id, "status": self.status, "label": self.label}
-        record |= {"probabilities": self.probabilities or None, "toward": self.toward}
-        record |= {"log_odds": self.log_odds if ok else None, "rest": self.rest if ok else None}
-        fields = ["node", "label", "start", "end", "text", "effect"]
-        for kind in views.LISTS:
-            record[f"{kind}s"] = self.ranked(kind).reset_index()[fields].to_dict("records") if ok else []
-        return record | {"notice": views.NOTICE}
-
-    def html(self) -> str:
-        return views.page([self])
-
-    def __repr__(self) -> str:
-        return views.in_terminal(self).plain
-
-    def _repr_html_(self) -> str:
-        return pages.in_notebook(self.html())

@@ -1,22 +1,44 @@
 """Explanations in the terminal and as a page."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from rich.text import Text
 
-from data_pipeline.files import visible
+from data_pipeline.storage.files import visible
 from herogeo import pages
-
-if TYPE_CHECKING:
-    from herogeo.explanation.effects import Explanation
+from herogeo.explanation.effects import Effects
 
 NOTICE = "The model judges style, by what it was trained on. It checks no facts."
 LISTS = {"edu": "EDUs", "phrase": "Phrases", "word": "Words"}
 
 
-def in_terminal(explanation: "Explanation", top: int = 5) -> Text:
+class Explanation(Effects):
+    """A document's effects, which can be shown as a record, a page or text."""
+
+    def record(self) -> dict[str, Any]:
+        """As JSON values."""
+        ok = self.tree is not None
+        record: dict[str, Any] = {"id": self.id, "status": self.status, "label": self.label}
+        record |= {"probabilities": self.probabilities or None, "toward": self.toward}
+        record |= {"log_odds": self.log_odds if ok else None, "rest": self.rest if ok else None}
+        fields = ["node", "label", "start", "end", "text", "effect"]
+        for kind in LISTS:
+            record[f"{kind}s"] = self.ranked(kind).reset_index()[fields].to_dict("records") if ok else []
+        return record | {"notice": NOTICE}
+
+    def html(self) -> str:
+        return page([self])
+
+    def __repr__(self) -> str:
+        return in_terminal(self).plain
+
+    def _repr_html_(self) -> str:
+        return pages.in_notebook(self.html())
+
+
+def in_terminal(explanation: Effects, top: int = 5) -> Text:
     """`Text` reads no markup, and `_line` lets no control character through."""
     shown = Text.assemble((_line(explanation.id), "bold"), ": ")
     if explanation.tree is None:
@@ -31,25 +53,25 @@ def in_terminal(explanation: "Explanation", top: int = 5) -> Text:
     return shown
 
 
-def page(explanations: Iterable["Explanation"], top: int = 5) -> str:
+def page(explanations: Iterable[Effects], top: int = 5) -> str:
     """One page, with a menu if there are several documents."""
     documents = [_for_script(explanation, top) for explanation in explanations]
     return pages.render("explanation", documents=documents, lists=LISTS, notice=NOTICE)
 
 
-def _verdict(explanation: "Explanation") -> str:
+def _verdict(explanation: Effects) -> str:
     p = max(explanation.probabilities.values())
     return f"{explanation.label} ({'over 99.9%' if p > 0.999 else format(p, '.1%')})"
 
 
-def _account(explanation: "Explanation") -> str:
+def _account(explanation: Effects) -> str:
     return (
         f"Log-odds of {explanation.toward}: {explanation.log_odds:+.2f}, of which the words give "
         f"{explanation.word_effects.sum():+.2f} and all else {explanation.rest:+.2f}."
     )
 
 
-def _for_script(explanation: "Explanation", top: int) -> dict[str, Any]:
+def _for_script(explanation: Effects, top: int) -> dict[str, Any]:
     known = {"id": explanation.id, "status": explanation.status}
     if (tree := explanation.tree) is None:
         return known | {"pieces": [explanation.text]}

@@ -10,7 +10,7 @@ from torch_geometric.data import Data
 from data_pipeline.errors import InputError
 from data_pipeline.tree import Tree
 from herogeo.graphs.layout import Names, tree_graph
-from herogeo.interop import post_order
+from herogeo.graphs.ordering import post_order
 
 
 class Graphs(list[Data]):

@@ -12,16 +12,16 @@ from torch_geometric.data import Data, Dataset
 
 from data_pipeline.arrays import strings
 from data_pipeline.corpus import corpus_digest, read_corpus
-from data_pipeline.digests import digest
 from data_pipeline.errors import InputError
 from data_pipeline.parsing import ParserInfo, Parsing
 from data_pipeline.readers import Columns
+from data_pipeline.storage.digests import digest
 from data_pipeline.tree import NodeType
-from herogeo.batches import NODE
 from herogeo.graphs.layout import Names, tree_graph
 from herogeo.graphs.packing import identity, pack, unpack
 from herogeo.graphs.processing import tree_store
 from herogeo.graphs.store import Entry, stored
+from herogeo.hero.batches import NODE
 
 
 class TreeDataset(Dataset):

@@ -12,11 +12,11 @@ from torch_geometric.data import Batch as Graphs
 from torch_geometric.data import Data
 
 from data_pipeline.errors import InputError
-from herogeo.batches import Batch, Numbering
-from herogeo.encoder import HeroEncoder
-from herogeo.graphs.boundary import flatten
-from herogeo.lexicon import Bags
-from herogeo.model import Model, load
+from herogeo.hero.batches import Batch, Numbering
+from herogeo.model.model import Model, load
+from herogeo.nn.boundary import flatten
+from herogeo.nn.encoder import HeroEncoder
+from herogeo.nn.lexicon import Bags
 
 _MOST_WORDS_KEPT = 200_000
 

@@ -8,14 +8,14 @@ from typing import Any
 import pooch
 
 from data_pipeline.corpus import corpus_digest, is_corpus, read_corpus, read_manifest
-from data_pipeline.digests import digest
-from data_pipeline.files import location
+from data_pipeline.jobs.preprocess import preprocess
 from data_pipeline.parsing import Parsing
-from data_pipeline.preprocess import preprocess
 from data_pipeline.readers import Columns, read_input
-from herogeo.batches import Numbering, numbered
+from data_pipeline.storage.digests import digest
+from data_pipeline.storage.files import location
 from herogeo.graphs.store import Entry, Store, stored
-from herogeo.model import as_documents
+from herogeo.hero.batches import Numbering, numbered
+from herogeo.model.model import as_documents
 
 _FORMAT = 1
 

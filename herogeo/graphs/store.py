@@ -11,7 +11,7 @@ import pyarrow as pa
 from filelock import FileLock
 
 from data_pipeline.errors import InputError
-from data_pipeline.files import opening, replacing
+from data_pipeline.storage.files import opening, replacing
 
 _CHUNK_BYTES = 8_000_000
 _REMEDY = "Open the data set again with force_reload=True."

@@ -12,10 +12,10 @@ from data_pipeline.documents import Documents
 from data_pipeline.splits import fingerprints
 from herogeo.analysis import analyze
 from herogeo.baselines.dependencies import pipeline
-from herogeo.metrics import score
+from herogeo.learning.metrics import score
+from herogeo.model.training import train
 from herogeo.recipes import Recipe
 from herogeo.reproduction.papers import FINDINGS
-from herogeo.training import train
 
 _FOLDS = 10
 

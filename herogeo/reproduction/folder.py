@@ -15,8 +15,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from data_pipeline.corpus import corpus_digest, is_corpus, read_corpus
-from data_pipeline.digests import digest, path_digest
-from data_pipeline.files import opening, write_text
+from data_pipeline.storage.digests import digest, path_digest
+from data_pipeline.storage.files import opening, write_text
 from herogeo.recipes import Recipe
 from herogeo.reproduction.papers import TABLES
 from herogeo.reproduction.plan import Run
@@ -84,8 +84,8 @@ class Folder:
         corpus = self.path / "corpora" / name
         with self._lock(name):
             if not is_corpus(corpus):
-                from data_pipeline.datasets import read_dataset
-                from data_pipeline.preprocess import preprocess
+                from data_pipeline.jobs.preprocess import preprocess
+                from data_pipeline.readers import read_dataset
 
                 preprocess(read_dataset(name), corpus)
         return corpus

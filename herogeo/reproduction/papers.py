@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from herogeo.baselines import BASELINES
+from herogeo.baseline_table import BASELINES
 
 #: `constraint` stands in for MM-COVID's short statements.
 ARTICLES, STATEMENTS, FAKENEWSNET, SAMPLE = "recovery-trees", "constraint", "fakenewsnet", "sample"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from data_pipeline.documents import some
 from data_pipeline.errors import InputError
-from herogeo.baselines import BASELINES
+from herogeo.baseline_table import BASELINES
 from herogeo.recipes import Recipe, check_choice, recipe
 from herogeo.reproduction.papers import GRID, HERO_ROWS, SAMPLE, TABLES
 

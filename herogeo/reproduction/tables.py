@@ -9,7 +9,7 @@ from statistics import mean, stdev
 from typing import Any
 
 from data_pipeline.errors import InputError
-from data_pipeline.files import write_text
+from data_pipeline.storage.files import write_text
 from herogeo.recipes import Recipe
 from herogeo.reproduction.papers import ARTICLES, BEST, FINDINGS, SAMPLE, TABLES, printed
 

@@ -11,14 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from data_pipeline import corpus as storage
-from data_pipeline import preprocess as preprocessing
 from data_pipeline.corpus import MANIFEST, corpus_digest, read_corpus, read_manifest
 from data_pipeline.documents import Documents
 from data_pipeline.errors import InputError
+from data_pipeline.jobs import preprocess as preprocessing
+from data_pipeline.jobs.preprocess import preprocess
 from data_pipeline.parsing import Parsing
-from data_pipeline.preprocess import preprocess
 from data_pipeline.splits import fingerprints
-from data_pipeline.stored import Shard
+from data_pipeline.storage.stored_trees import Shard
 
 ROWS = pd.DataFrame(
     {

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_pipeline.datasets import read_dataset
 from data_pipeline.language import foreign, wordless
+from data_pipeline.readers import read_dataset
 
 # Model-written: a headline, a short sentence and a longer one.
 FOREIGN = {

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from herogeo.engines import Forest, initial_weight
+from herogeo.engines.interface import Forest, initial_weight
 
 LEAVES, SETS = 7, 3
 

@@ -12,11 +12,13 @@ from sklearn.svm import LinearSVC
 import herogeo
 from data_pipeline.corpus import read_corpus
 from data_pipeline.errors import InputError
-from data_pipeline.preprocess import parse_in_parts
-from herogeo.baselines import BASELINES, hclf
+from data_pipeline.jobs.preprocess import parse_in_parts
+from herogeo.baseline_table import BASELINES
+from herogeo.baselines import hclf
 from herogeo.baselines.estimators import logits_of
-from herogeo.method import Task, method_of
-from herogeo.model import as_documents
+from herogeo.learning.method import Task
+from herogeo.model.methods import method_of
+from herogeo.model.model import as_documents
 
 ODD_TEXTS = ["Wow", "Zxqv qqq!", 'They said "no".\n\nSee https://example.org, because it rained. ' * 20]
 

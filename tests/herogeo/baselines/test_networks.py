@@ -21,7 +21,8 @@ from herogeo.baselines.recurrent import Recurrent
 from herogeo.baselines.text_gcn import word_associations
 from herogeo.baselines.transformer import Layer
 from herogeo.baselines.vocabulary import Vocabulary
-from herogeo.method import Task, method_of
+from herogeo.learning.method import Task
+from herogeo.model.methods import method_of
 
 LENGTHS = st.lists(st.integers(1, 9), min_size=1, max_size=7).map(np.array)
 

@@ -1,0 +1,1 @@
+"""Work on many documents, in shards that survive a kill."""

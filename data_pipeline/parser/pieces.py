@@ -1,0 +1,79 @@
+"""Pretrained vectors for word pieces, so that any word has a vector without a download."""
+
+import unicodedata
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+SHIPPED = Path(__file__).parent / "weights"
+FILE = "pieces.safetensors"
+_LONGEST_PIECE = 20
+_MOST_PIECES = 8
+_PLAIN = str.maketrans({**dict.fromkeys("“”„«»", '"'), **dict.fromkeys("‘’`´", "'"), "–": "-", "—": "-"})
+
+
+class Pieces:
+    """A vocabulary of lower-case pieces. Those that continue a word start with ##; number 0 is unknown."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = list(names)
+        self._ids = {name: number for number, name in enumerate(names)}
+
+    def split(self, word: str) -> list[int]:
+        """The longest piece that starts the word, then the longest that continues it, and so on."""
+        rest, marker, found = plain(word), "", list[int]()
+        while rest and len(found) < _MOST_PIECES:
+            end = min(len(rest), _LONGEST_PIECE)
+            while end > 1 and marker + rest[:end] not in self._ids:
+                end -= 1
+            found.append(self._ids.get(marker + rest[:end], 0))
+            marker = "##" if rest[end - 1 : end + 1].isalnum() else ""
+            rest = rest[end:]
+        return found or [0]
+
+
+def plain(word: str) -> str:
+    """Lower case, straight quotes, no accents."""
+    word = word.lower().translate(_PLAIN).replace("''", '"')
+    if word.isascii():
+        return word
+    return "".join(char for char in unicodedata.normalize("NFKD", word) if not unicodedata.combining(char))
+
+
+def composed(word: str) -> str:
+    """An accent and its letter as one character, whichever way the file had them."""
+    return unicodedata.normalize("NFC", word)
+
+
+@lru_cache(2**15)
+def shape(word: str) -> str:
+    """The look of a word, with runs cut to two: `COVID-19` is `XX-dd` and `Cases` is `Xxx`."""
+    marks = ""
+    for char in composed(word)[:24]:
+        mark = "X" if char.isupper() else "x" if char.isalpha() else "d" if char.isdigit() else char
+        if not marks.endswith(mark * 2):
+            marks += mark
+    return marks[:8]
+
+
+@cache
+def load_pieces(folder: Path = SHIPPED) -> tuple[Pieces, np.ndarray]:
+    """The pieces and their int8 vectors, whose leading columns matter most. See `as_floats`."""
+    stored = load_file(folder / FILE)
+    return Pieces(stored["names"].tobytes().decode().split("\n")), stored["vectors"]
+
+
+def save_pieces(folder: Path, names: Sequence[str], vectors: np.ndarray) -> None:
+    """`vectors` should have about unit variance; values beyond four deviations are clipped."""
+    stored = {
+        "names": np.frombuffer("\n".join(names).encode(), np.uint8),
+        "vectors": np.clip(np.rint(vectors * 32), -127, 127).astype(np.int8, order="C"),
+    }
+    save_file(stored, folder / FILE)
+
+
+def as_floats(vectors: np.ndarray) -> np.ndarray:
+    return vectors * np.float32(1 / 32)

@@ -1,0 +1,1 @@
+"""Files on disk: safe writes, digests, tables and stored trees."""

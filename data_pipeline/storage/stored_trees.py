@@ -1,0 +1,149 @@
+"""Trees as Parquet columns, and a sequence of them that is read as it is used."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from data_pipeline.arrays import bounds
+from data_pipeline.errors import InputError
+from data_pipeline.storage.digests import digest, path_digest
+from data_pipeline.storage.files import opening
+from data_pipeline.tree import FIELDS, Tree
+
+# Read as dictionaries, each distinct word or label becomes one Python string, not one a use.
+STRING_LISTS = [f"{name}.list.element" for name, kind in FIELDS.items() if kind is object]
+#: Random access keeps the row groups of this many bytes of files: about 200 MB once decoded.
+_CACHED_BYTES = 50_000_000
+
+
+class Shard(NamedTuple):
+    """One file of a corpus, as it was when the corpus was opened."""
+
+    path: Path
+    size: int
+    digest: str
+    start: int  #: the number of its first row in the corpus
+    groups: np.ndarray  #: the first row of each row group, counted within the file
+
+    def read_group(self, number: int) -> "_Group":
+        with open_shard(self.path, self.size) as file:
+            return _Group(file.read_row_group(number, list(FIELDS), use_threads=False))
+
+
+@contextmanager
+def open_shard(path: Path, size: int) -> Iterator[pq.ParquetFile]:
+    """No file stays open and no thread is used, so a forked process can read as well."""
+    with opening(f"the corpus {path.parent}", "Run preprocess again."), path.open("rb") as file:
+        if file.seek(0, 2) != size:
+            raise InputError(f"{path} is damaged, or was replaced while in use. Run preprocess again.")
+        yield pq.ParquetFile(
+            file, read_dictionary=STRING_LISTS, pre_buffer=False, page_checksum_verification=True
+        )
+
+
+class StoredTrees(Sequence[Tree | None]):
+    """Some rows of a corpus. Slices and `take` read nothing, and iteration holds one row group at a time."""
+
+    def __init__(self, reader: "Reader", rows: np.ndarray, present: np.ndarray) -> None:
+        self._reader, self._rows = reader, rows
+        self.present = present  #: which of them have a tree
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @overload
+    def __getitem__(self, place: int) -> Tree | None: ...
+    @overload
+    def __getitem__(self, place: slice) -> "StoredTrees": ...
+    def __getitem__(self, place: int | slice) -> "Tree | StoredTrees | None":
+        if isinstance(place, slice):
+            return self.take(place)
+        return self._reader.tree(self._rows[place], keep=True)
+
+    def __iter__(self) -> Iterator[Tree | None]:
+        shuffled = bool((np.diff(self._rows) < 0).any())
+        return (self._reader.tree(row, keep=shuffled) for row in self._rows)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopened, (self._reader.holding(self._rows), self._rows, self.present)
+
+    def take(self, places: Sequence[int] | np.ndarray | slice) -> "StoredTrees":
+        index = places if isinstance(places, slice | np.ndarray) else np.array(places, np.int64)
+        return StoredTrees(self._reader, self._rows[index], self.present[index])
+
+    def digest(self) -> str:
+        return digest([shard.digest for shard in self._reader.holding(self._rows)], self._rows)
+
+
+class Reader:
+    """Finds a row's tree among some shards."""
+
+    def __init__(self, shards: Sequence[Shard]) -> None:
+        self._shards, self._starts = list(shards), np.array([shard.start for shard in shards])
+        groups, size = sum(len(shard.groups) for shard in shards), sum(shard.size for shard in shards)
+        listed = self._shards
+        self._latest = lru_cache(1)(lambda shard, group: listed[shard].read_group(group))
+        self._kept = lru_cache(_CACHED_BYTES * groups // max(size, 1))(self._latest)
+
+    def tree(self, row: int, keep: bool) -> Tree | None:
+        number = int(self._starts.searchsorted(row, "right")) - 1
+        shard = self._shards[number]
+        group = int(shard.groups.searchsorted(row - shard.start, "right")) - 1
+        tree = (self._kept if keep else self._latest)(number, group)[row - shard.start - shard.groups[group]]
+        return tree.check(f"{shard.path} is damaged") if len(tree) else None
+
+    def holding(self, rows: np.ndarray) -> list[Shard]:
+        """The shards with those rows. One whose manifest gave no digest is read for it, once."""
+        numbers = np.unique(self._starts.searchsorted(rows, "right") - 1)
+        for number in numbers:
+            shard = self._shards[number]
+            self._shards[number] = shard._replace(digest=shard.digest or path_digest(shard.path))
+        return [self._shards[number] for number in numbers]
+
+
+def _reopened(shards: list[Shard], rows: np.ndarray, present: np.ndarray) -> StoredTrees:
+    return StoredTrees(Reader(shards), rows, present)
+
+
+class _Group:
+    """A row group's trees, kept as flat arrays until one is asked for."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self._columns = {}
+        for name, kind in FIELDS.items():
+            lists = table[name].chunk(0) if table[name].num_chunks == 1 else table[name].combine_chunks()
+            values, names = lists.values, None
+            if kind is object:
+                values.validate(full=True)
+                values, names = values.indices, values.dictionary.to_numpy(zero_copy_only=False)
+            flat = values.values.to_numpy().reshape(-1, 2) if name == "offsets" else values.to_numpy()
+            if names is None and flat.dtype != kind:
+                raise TypeError(f"{name} holds {flat.dtype}")
+            self._columns[name] = flat, names, lists.offsets.to_numpy()
+
+    def __getitem__(self, row: int) -> Tree:
+        arrays = {}
+        for name, (flat, names, edges) in self._columns.items():
+            own = flat[edges[row] : edges[row + 1]]
+            arrays[name] = own.copy() if names is None else names.take(own)
+        return Tree(**arrays)
+
+
+def tree_columns(trees: Sequence[Tree | None]) -> Iterator[tuple[str, pa.Array]]:
+    listed = list(trees)
+    for name, kind in FIELDS.items():
+        arrays: list[np.ndarray] = [getattr(tree, name) if tree else np.zeros(0, kind) for tree in listed]
+        flat = np.concatenate([array.ravel() for array in arrays])
+        values = pa.array(flat, pa.string() if kind is object else pa.from_numpy_dtype(kind))
+        if name == "offsets":
+            values = pa.FixedSizeListArray.from_arrays(values, 2)
+        yield name, pa.ListArray.from_arrays(bounds(np.array([len(array) for array in arrays])), values)

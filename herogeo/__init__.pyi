@@ -1,0 +1,20 @@
+from .analysis import analyze as analyze
+from .embedding_files import read_embeddings as read_embeddings
+from .explanation import explain as explain
+from .graphs.attaching import attach_embeddings as attach_embeddings
+from .graphs.converting import to_graphs as to_graphs
+from .graphs.dataset import TreeDataset as TreeDataset
+from .graphs.pretrained import PretrainedEncoder as PretrainedEncoder
+from .interop.dgl_graphs import to_dgl as to_dgl
+from .interop.estimators import HeroClassifier as HeroClassifier
+from .interop.estimators import HeroEmbedder as HeroEmbedder
+from .interop.networkx_graphs import from_networkx as from_networkx
+from .interop.networkx_graphs import to_networkx as to_networkx
+from .model.model import Model as Model
+from .model.model import load as load
+from .model.training import train as train
+from .nn.aggregation import AttentionAggregation as AttentionAggregation
+from .nn.aggregation import BiGRUAggregation as BiGRUAggregation
+from .nn.encoder import HeroEncoder as HeroEncoder
+from .recipes import InputError as InputError  # lazy_loader takes only relative imports
+from .recipes import recipe as recipe

@@ -1,0 +1,106 @@
+"""The sweeps' products: in float32, or with a `Rounding` on operands in bfloat16, with sums in float32.
+
+One instruction multiplies two pairs in each lane. Step k of a product is paired with step k + depth / 2,
+so that rounding needs no shuffle, whichever way a matrix lies. A right operand is "folded": the first half
+of its rows holds all of its pairs.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from data_pipeline.simd import NOTHING_SOON, Soon, inlined, kernel, product, strided
+from data_pipeline.simd.floats import LANES, load, paired, store
+from data_pipeline.simd.registers import matrix_at
+from herogeo.engines.cpu.buffers import padded
+from herogeo.engines.cpu.memory import recycled
+
+#: With fewer rows than this, rounding both operands of a gradient costs more than it saves.
+_FEWEST_ROWS = 16
+
+
+class Rounding(NamedTuple):
+    pairs: np.ndarray  #: room for a left operand
+    weights: np.ndarray  #: (sets, 3 half, 6 half), with W and U folded
+    is_folded: np.ndarray  #: (sets,)
+
+    @classmethod
+    def for_blocks(cls, edges: int, dim: int, sets: int) -> "Rounding":
+        pairs = recycled(edges, padded(dim)).view(np.uint32)
+        return cls(pairs, recycled(sets, 3 * dim // 2, 3 * dim), np.zeros(sets, np.bool_))
+
+
+@kernel
+def address_of(sets: np.ndarray, which: int, rounding: Rounding | None) -> np.int64:
+    """The address of a set of weights: folded, if it has been."""
+    if rounding is not None and rounding.is_folded[which]:
+        return np.int64(rounding.weights[which].ctypes.data)
+    return sets[which]
+
+
+@kernel
+def fold_set(sets: np.ndarray, which: int, dim: int, rounding: Rounding | None) -> None:
+    if rounding is not None and not rounding.is_folded[which]:
+        weight, folded = matrix_at(sets[which], 3 * dim // 2, 3 * dim), rounding.weights[which]
+        _fold(folded[:dim], weight[:dim])
+        _fold(folded[dim:], weight[dim:])
+        rounding.is_folded[which] = True
+
+
+@kernel
+def fold(matrix: np.ndarray, rounding: Rounding | None) -> None:
+    if rounding is not None:
+        _fold(matrix, matrix)
+
+
+@inlined
+def multiply(
+    out: np.ndarray,
+    a: np.ndarray,
+    b: np.ndarray,
+    accumulate: bool,
+    rounding: Rounding | None,
+    soon: Soon = NOTHING_SOON,
+) -> None:
+    """As `product`. With `rounding`, `b` is folded."""
+    if rounding is None:
+        product(out, a, b, accumulate, soon)
+    else:
+        half = len(b) // 2
+        pairs = rounding.pairs[: len(a), :half]
+        _pair(strided(pairs), strided(a[:, :half]), strided(a[:, half:]))
+        product(out, pairs, b[:half], accumulate, soon)
+
+
+@inlined
+def add_gradient(
+    total: np.ndarray, a: np.ndarray, b: np.ndarray, rounding: Rounding | None, soon: Soon = NOTHING_SOON
+) -> None:
+    """`total += a.T @ b`, which may spoil `b`."""
+    half = len(b) // 2
+    if rounding is not None and len(b) >= _FEWEST_ROWS:
+        pairs = rounding.pairs[:half, : a.shape[1]]
+        _fold(pairs, a)
+        _fold(b, b)
+        product(total, pairs.T, b[:half], True, soon)
+        if len(b) % 2:
+            product(total, a[-1:].T, b[-1:], True)
+    elif len(b):
+        product(total, a.T, b, True, soon)
+
+
+@inlined
+def _fold(folded: np.ndarray, matrix: np.ndarray) -> None:
+    half = len(matrix) // 2
+    _pair(strided(folded[:half]), strided(matrix[:half]), strided(matrix[half:]))
+
+
+@kernel
+def _pair(pairs: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
+    """The last register is pulled back, and read before anything is written."""
+    last = pairs.shape[1] - LANES
+    for row in range(len(pairs)):
+        tail = paired(load(low, row, last), load(high, row, last))
+        for column in range(0, last, LANES):
+            store(pairs, row, column, paired(load(low, row, column), load(high, row, column)))
+        store(pairs, row, last, tail)

@@ -1,0 +1,1 @@
+"""The fused engine for CUDA, written in Triton."""

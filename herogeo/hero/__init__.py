@@ -1,0 +1,1 @@
+"""HERO as a method: the tree network and the n-gram term."""

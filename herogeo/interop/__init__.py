@@ -1,0 +1,1 @@
+"""scikit-learn, networkx and DGL."""

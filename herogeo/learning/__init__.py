@@ -1,0 +1,1 @@
+"""What all methods share: their interface, the training loop and metrics."""

@@ -1,0 +1,1 @@
+"""A trained model: training, saving and loading."""

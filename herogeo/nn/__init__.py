@@ -1,0 +1,1 @@
+"""Layers: the tree encoder, aggregations, word vectors and contextual leaves."""

@@ -1,0 +1,1 @@
+"""Predictions and embeddings, written as tables and files."""

@@ -1,0 +1,173 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import herogeo
+from data_pipeline.corpus import read_corpus
+from data_pipeline.errors import InputError
+from data_pipeline.tree import NodeType
+from herogeo.engines import choice
+from herogeo.engines.reference import aggregate
+from herogeo.hero.tree_network import HeroNetwork
+from herogeo.learning.method import Task
+from herogeo.model.model import as_documents
+from herogeo.nn import context
+
+PLAIN = herogeo.recipe("paper", vectors="builtin", dim=10, variant="unified")
+
+
+@pytest.fixture(scope="module")
+def few(corpus):
+    return read_corpus(corpus).take(np.arange(0, 168, 8))
+
+
+def untrained(documents, recipe):
+    torch.manual_seed(0)
+    return HeroNetwork.untrained(Task(documents, documents, ["fake", "real"], recipe)).eval()
+
+
+@pytest.mark.parametrize("name", ["default", "paper"])
+def test_only_the_default_recipes_training_is_rounded(few, monkeypatch, name):
+    network = untrained(few, herogeo.recipe(name, vectors="builtin", word_dropout=0))
+    (batch,), found = network.batches(few.trees[:2]), {}
+    for has_it in (False, True):
+        monkeypatch.setattr(choice, "HAS_BFLOAT16", has_it)
+        found[has_it] = [network.train(mode).embed(batch) for mode in (False, True)]
+    assert torch.equal(found[True][0], found[False][0])
+    assert torch.equal(found[True][1], found[False][1]) == (name == "paper")
+
+
+@torch.no_grad()
+def test_each_ablation_is_the_mean_that_the_paper_names(few):
+    trees = list(few.trees[:3])
+    whole = untrained(few, PLAIN)
+    found = {}
+    for layer in ("discourse", "syntax", "both"):
+        network = untrained(few, replace(PLAIN, ablate=layer))
+        found[layer] = network.embed(*network.batches(trees))
+    for place, tree in enumerate(trees):
+        nodes, kinds = whole.nodes(*whole.batches([tree])).of(), tree.node_type
+        words, above = nodes[kinds == NodeType.WORD], {}
+        for node, (start, end) in enumerate(tree.word_spans()):
+            if kinds[node] == NodeType.EDU:
+                above[node] = words[start:end].mean(0)
+            elif kinds[node] == NodeType.RELATION:
+                children = [above[child] for child in np.flatnonzero(tree.parent == node)]
+                above[node] = aggregate(children, whole.encoder.grus["[all]"])
+        torch.testing.assert_close(found["discourse"][place], nodes[kinds == NodeType.EDU].mean(0))
+        torch.testing.assert_close(found["syntax"][place], above[len(tree) - 1])
+        torch.testing.assert_close(found["both"][place], words.mean(0))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"variant": "unified", "aggregator": "attention"},
+        {"variant": "level", "ablate": "discourse"},
+        {"variant": "attribute", "ablate": "syntax", "aggregator": "attention"},
+        {"variant": "attribute", "ablate": "both"},
+    ],
+    ids=str,
+)
+def test_every_setting_trains_saves_and_ignores_its_batch(corpus, few, settings, tmp_path):
+    trained = herogeo.train(corpus, herogeo.recipe(dim=10, epochs=2, **settings))
+    losses = [epoch["loss"] for epoch in trained.training["history"]]
+    trained.save(tmp_path / "model")
+    alone = [herogeo.load(tmp_path / "model").probabilities(few.take([place]))[0] for place in (0, 20)]
+    assert losses[1] < losses[0] and trained.recipe.ngrams == ("ablate" not in settings)
+    np.testing.assert_allclose(alone, trained.probabilities(few)[[0, 20]], atol=1e-5)
+
+
+def test_an_embedding_is_the_mean_of_the_normalised_units(model, few):
+    tree = few.trees[0]
+    units = model.embed_nodes([tree])[0][tree.node_type >= NodeType.EDU]
+    units = (units - units.mean(1, keepdims=True)) / np.sqrt(units.var(1, keepdims=True) + 1e-5)
+    np.testing.assert_allclose(model.embed_trees([tree])[0], units.mean(0), atol=1e-5)
+
+
+def assert_effects_add_up(model, documents):
+    hero = model.method
+    bias = (hero.network.classifier.bias.detach().numpy() + hero.ngrams.bias) @ [1, -1] / model.temperature
+    for tree, (first, second) in zip(documents.trees, model.probabilities(documents), strict=True):
+        assert model.word_effects(tree, 0).sum() + bias == pytest.approx(np.log(first / second), abs=0.02)
+
+
+def test_the_words_effects_add_up_to_the_log_odds(model, few):
+    assert_effects_add_up(model, few.take(slice(3)))
+
+
+@pytest.fixture(scope="module")
+def tiny_encoder(few, tmp_path_factory):
+    """A random one, in a folder as the hub lays it out."""
+    transformers = pytest.importorskip("transformers")
+    from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+
+    cutter, folder = Tokenizer(models.BPE(unk_token="?")), tmp_path_factory.mktemp("encoder")
+    cutter.pre_tokenizer = pre_tokenizers.Whitespace()
+    cutter.train_from_iterator(
+        few.rows["text"], trainers.BpeTrainer(vocab_size=300, special_tokens=["_", "?"])
+    )
+    transformers.PreTrainedTokenizerFast(tokenizer_object=cutter, pad_token="_").save_pretrained(folder)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 6, "num_attention_heads": 2, "intermediate_size": 16}
+    transformers.BertForMaskedLM(transformers.BertConfig(vocab_size=300, **sizes)).save_pretrained(folder)
+    return str(folder)
+
+
+def test_contextual_leaves(corpus, few, tiny_encoder, tmp_path):
+    cold, warm = (herogeo.train(corpus, herogeo.recipe(dim=10, epochs=1, leaves=tiny_encoder)) for _ in "12")
+    assert cold.training == warm.training
+    cold.save(tmp_path / "model")
+    model, long = herogeo.load(tmp_path / "model"), " ".join(few.rows["text"])
+    assert_effects_add_up(model, few.take(slice(2)))
+    np.testing.assert_allclose(
+        model.probabilities(few)[3], model.predict_proba(few.rows["text"][3:4])[0], 1e-4
+    )
+
+    kept = set(Path(context._scratch().name).iterdir())
+    ((tree,),) = (part.trees for part in model.parsed(as_documents([long])))
+    the = model.embed_nodes([tree])[0][tree.node_type == NodeType.WORD][tree.words == "the"]
+    # Within the encoder's reach a word's vector depends on its context. Past that it is the word's own.
+    assert not np.allclose(the[0], the[1]) and np.array_equal(the[-1], the[-2])
+    assert set(Path(context._scratch().name).iterdir()) == kept
+    everything = context.Source(tiny_encoder, 0, "cpu")
+    assert np.load(*everything.files([tree])).shape == (len(tree.words), 16)
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+def test_a_texts_contextual_vectors_do_not_depend_on_its_company(few, tiny_encoder, monkeypatch, rounded):
+    monkeypatch.setattr(context, "HAS_BFLOAT16", rounded)
+    source, trees = context.Source(tiny_encoder, 0, "cpu", upper=True), list(few.trees)
+    for tree, together in zip(trees, source._encode(trees), strict=True):
+        for own, other in zip(*source._encode([tree]), together, strict=True):
+            np.testing.assert_allclose(own, other, atol=2e-3)
+
+
+def test_bfloat16_gives_nearly_the_same_vectors_and_keeps_them_apart(few, tiny_encoder, monkeypatch):
+    files = []
+    for rounded in (False, True):
+        monkeypatch.setattr(context, "HAS_BFLOAT16", rounded)
+        files += context.Source(tiny_encoder, 256, "cpu", upper=True).files(few.trees[:1])
+    exact, rounded = map(np.load, files)
+    assert 0 < np.abs(exact - rounded).max() < 0.05
+
+
+@torch.no_grad()
+def test_vectors_are_from_the_upper_layers_or_for_older_models_from_below(few, tiny_encoder, monkeypatch):
+    monkeypatch.setattr(context, "HAS_BFLOAT16", False)
+    encoder, ids = pytest.importorskip("transformers").AutoModel.from_pretrained(tiny_encoder), [[5, 9, 7]]
+    layers = encoder(torch.tensor(ids), output_hidden_states=True).hidden_states
+    for upper, expected in ((False, layers[4]), (True, (layers[5] + layers[6]) / 2)):
+        found = context.Source(tiny_encoder, 256, "cpu", upper)._states(ids)
+        np.testing.assert_allclose(found, expected, atol=2e-3)
+    older = context.ContextLayer(herogeo.recipe(leaves=tiny_encoder), context_width=16)
+    assert set(older.state_dict()) == {"mean", "spread", "projection.weight"}
+    assert next(older.pooled(few.trees[:1])).shape == (16,)
+
+
+def test_an_encoder_that_cannot_be_loaded_is_named(corpus, tmp_path):
+    pytest.importorskip("transformers")
+    with pytest.raises(InputError, match="cannot load the encoder"):
+        herogeo.train(corpus, herogeo.recipe(leaves=tmp_path))
