@@ -20,12 +20,13 @@ from data_pipeline.parser.tokens import Cut, draft
 from data_pipeline.parsing import ParserInfo
 from data_pipeline.readers.columns import Columns, standardised
 from data_pipeline.readers.folders import DOCUMENT_SUFFIXES, listed, read_files, read_parts
+from data_pipeline.readers.labels import Labels, relabel
 from data_pipeline.readers.tables import TABLE_SUFFIXES, read_table
 from data_pipeline.readers.text import open_text, suffix_of
 from data_pipeline.storage.files import location
 from data_pipeline.tree import FIELDS
 
-__all__ = ["DATASETS", "Columns", "read_dataset", "read_input"]
+__all__ = ["DATASETS", "Columns", "read_dataset", "read_input", "relabel"]
 log = logging.getLogger(__name__)
 DATASETS: dict[str, Callable[[], Documents]] = {
     "sample": sample,
@@ -40,7 +41,13 @@ DATASETS: dict[str, Callable[[], Documents]] = {
 
 
 def read_input(
-    source: str | Path, columns: Columns | None = None, labelled: bool = True, given: Collection[Cut] = ()
+    source: str | Path,
+    columns: Columns | None = None,
+    labelled: bool = True,
+    given: Collection[Cut] = (),
+    *,
+    encoding: str | None = None,
+    labels: Labels = None,
 ) -> Documents:
     """A file, folder or corpus, here or at an fsspec URL; `-` for standard input; or a data set's name.
 
@@ -51,11 +58,12 @@ def read_input(
     if is_corpus(path) or source in DATASETS:
         if columns != Columns() or given:
             raise InputError(f"{name} is read as it is. Leave out the column options and --given.")
-        return read_corpus(path) if is_corpus(path) else read_dataset(name)
-    table, sources = _read(path, columns, "tokens" in given)
+        return relabel(read_corpus(path) if is_corpus(path) else read_dataset(name), labels)
+    table, sources = _read(path, columns, "tokens" in given, encoding)
     if table.empty:
         raise InputError(f"{name} has no rows.")
     rows = standardised(table, columns, name, labelled)
+    rows = relabel(Documents(name, rows), labels).rows
     if any(not isinstance(item, str) for item in sources):
         return Documents(name, rows, parser=ParserInfo(IMPORTED, path.resolve().name, ""), sources=sources)
     if given:
@@ -67,25 +75,27 @@ def read_dataset(name: str) -> Documents:
     return DATASETS[name]()
 
 
-def _read(path: Path, columns: Columns, at_spaces: bool) -> tuple[pd.DataFrame, list[Source]]:
+def _read(
+    path: Path, columns: Columns, at_spaces: bool, encoding: str | None
+) -> tuple[pd.DataFrame, list[Source]]:
     """The rows as they stand, and for files of documents or trees, what each row brings along."""
     if str(path) == "-":
         log.info("standard input is read as the plain text of one document")
-        with open_text(path, sys.stdin.buffer.read()) as file:
+        with open_text(path, encoding, sys.stdin.buffer.read()) as file:
             return pd.DataFrame({"id": ["stdin"], columns.named("text"): [file.read()]}), []
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. The named data sets are {', '.join(DATASETS)}.")
     is_folder = path.is_dir()
     root, names = (path, listed(path)) if is_folder else (path.parent, [Path(path.name)])
     if (suffix := suffix_of(names[0])) in (*DOCUMENT_SUFFIXES, ""):
-        table, sources = read_files(root, names, at_spaces)
+        table, sources = read_files(root, names, at_spaces, encoding)
         texts = (item.tokens.text() if isinstance(item, Draft) else item for item in sources)
         table[columns.named("text")] = [item if isinstance(item, str) else item.text() for item in texts]
         return table, sources
     if suffix not in TABLE_SUFFIXES:
         kinds = ", ".join(TABLE_SUFFIXES + DOCUMENT_SUFFIXES)
         raise InputError(f"{path}: cannot read a {suffix} file. Save it as one of {kinds}.")
-    table = read_parts(path, names, columns) if is_folder else read_table(path, columns)
+    table = read_parts(path, names, columns, encoding) if is_folder else read_table(path, columns, encoding)
     if not set(FIELDS) <= set(table.columns):
         return table, []
     if is_folder and suffix == ".parquet":

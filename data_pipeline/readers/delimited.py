@@ -24,9 +24,9 @@ class Record(NamedTuple):
     lines: list[str]  #: as they stand in the file
 
 
-def read_delimited(path: Path, columns: Columns) -> pd.DataFrame:
+def read_delimited(path: Path, columns: Columns, encoding: str | None) -> pd.DataFrame:
     csv.field_size_limit(2**31 - 1)
-    with open_text(path) as file:
+    with open_text(path, encoding) as file:
         head = list(islice(file, HEAD))
         if not any(line.strip(",;\t\r\n ") for line in head):
             raise InputError(f"{path} is empty.")

@@ -25,11 +25,13 @@ _HIDDEN = (".", "__MACOSX")
 _HIVE_MISSING = "__HIVE_DEFAULT_PARTITION__"
 
 
-def read_files(root: Path, names: list[Path], at_spaces: bool) -> tuple[pd.DataFrame, list[Source]]:
+def read_files(
+    root: Path, names: list[Path], at_spaces: bool, encoding: str | None
+) -> tuple[pd.DataFrame, list[Source]]:
     """A file's name is its id. Subfolders name the classes, or else the splits and below them the classes."""
     ids, folders, sources = [], [], []
     for name in names:
-        found = _read_file(root / name.as_posix(), at_spaces)
+        found = _read_file(root / name.as_posix(), at_spaces, encoding)
         for number, (own_id, source) in enumerate(found, 1):
             ids.append(own_id or name.as_posix() + f":{number}" * (len(found) > 1))
             folders.append(name.parent.parts)
@@ -42,14 +44,14 @@ def read_files(root: Path, names: list[Path], at_spaces: bool) -> tuple[pd.DataF
     return rows, sources
 
 
-def read_parts(folder: Path, names: list[Path], columns: Columns) -> pd.DataFrame:
+def read_parts(folder: Path, names: list[Path], columns: Columns, encoding: str | None) -> pd.DataFrame:
     """Tables end to end. Their names may give columns: `label=fake/part-0.parquet`, or `train.csv`."""
     if len(kinds := sorted(set(map(suffix_of, names)))) > 1:
         raise InputError(f"{folder} has tables of several kinds ({some(kinds)}). Name one file.")
     splits = [SPLIT_NAMES.get(re.split(r"[\W_]", name.as_posix().lower())[0]) for name in names]
     parts = []
     for name, split in zip(names, splits, strict=True):
-        part = read_table(folder / name.as_posix(), columns)
+        part = read_table(folder / name.as_posix(), columns, encoding)
         part.columns = [str(column).strip() for column in part.columns]
         named = dict(step.split("=", 1) for step in name.parent.parts if "=" in step)
         named = {column: unquote(value).replace(_HIVE_MISSING, "") for column, value in named.items()}
@@ -115,8 +117,8 @@ def _found(folder: Any) -> list[Path]:
     return [name for name in names if not any(step.startswith(_HIDDEN) for step in name.parts)]
 
 
-def _read_file(path: Path, at_spaces: bool) -> list[tuple[str | None, Source]]:
-    text = read_text(path)
+def _read_file(path: Path, at_spaces: bool, encoding: str | None) -> list[tuple[str | None, Source]]:
+    text = read_text(path, encoding)
     if suffix_of(path) not in TREE_SUFFIXES:
         return [(None, text)]
     try:

@@ -26,15 +26,15 @@ _JSON = json.JSONDecoder()
 _SPACE = re.compile(r"[\s\ufeff]*")
 
 
-def read_table(path: Path, columns: Columns) -> pd.DataFrame:
+def read_table(path: Path, columns: Columns, encoding: str | None = None) -> pd.DataFrame:
     match suffix_of(path):
         case ".parquet":
             return _read_parquet(path)
         case ".xlsx":
             return read_workbook(path, columns.named("text"))
         case ".csv" | ".tsv":
-            return read_delimited(path, columns)
-    return _read_json(path)
+            return read_delimited(path, columns, encoding)
+    return _read_json(path, encoding)
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
@@ -51,9 +51,9 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     return (table.reset_index(named) if named else table).reset_index(drop=True)
 
 
-def _read_json(path: Path) -> pd.DataFrame:
+def _read_json(path: Path, encoding: str | None) -> pd.DataFrame:
     """Objects one after another, as in JSON Lines, or one array of them."""
-    with open_text(path) as file:
+    with open_text(path, encoding) as file:
         records = _objects(file, path)
         if (first := next(records, None)) is None:
             return pd.DataFrame()

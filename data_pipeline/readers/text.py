@@ -23,16 +23,18 @@ def suffix_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def read_text(path: Path) -> str:
-    with open_text(path) as file:
+def read_text(path: Path, encoding: str | None = None) -> str:
+    with open_text(path, encoding) as file:
         return file.read()
 
 
 @contextmanager
-def open_text(path: Path, data: bytes | None = None) -> Iterator[TextIO]:
+def open_text(path: Path, encoding: str | None = None, data: bytes | None = None) -> Iterator[TextIO]:
     """A file, or `data` in its place, with its line ends as they are."""
     data = _unpacked(path) if data is None else data
-    encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    encoding = (
+        encoding or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    )
     problem = InputError(f"{path} is not all in one of UTF-8, UTF-16 and Windows-1252. Save it as UTF-8.")
     try:
         with io.TextIOWrapper(io.BytesIO(data), encoding or "utf-8", newline="") as file:

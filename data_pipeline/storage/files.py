@@ -40,6 +40,13 @@ def move(source: Any, target: Any) -> None:
         source.fs.mv(source.path, target.path)
 
 
+def make_folder(folder: Any) -> None:
+    """Make a folder and those above it. An object store's bucket must be there already."""
+    if not isinstance(folder, Path) and folder.drive and not folder.fs.exists(folder.drive):
+        raise InputError(f"cannot write to {folder}: there is no bucket {folder.drive}, or no access to it.")
+    folder.mkdir(parents=True, exist_ok=True)
+
+
 def remove_folder(folder: Any) -> None:
     if isinstance(folder, Path):
         shutil.rmtree(folder)
@@ -59,6 +66,7 @@ def replacing(target: Path) -> Iterator[Path]:
         yield target
         return
     if not isinstance(target, Path):
+        make_folder(target.parent)
         with TemporaryDirectory() as staging:
             yield Path(staging, target.name)
             target.fs.put(str(Path(staging, target.name)), target.path, recursive=True)

@@ -8,7 +8,7 @@ from filelock import FileLock, Timeout
 
 from data_pipeline.errors import InputError
 from data_pipeline.storage.digests import bytes_digest, path_digest
-from data_pipeline.storage.files import remove_folder
+from data_pipeline.storage.files import make_folder, remove_folder
 
 LOCK = "lock"
 
@@ -34,10 +34,16 @@ class Staging:
         return path
 
 
+def work_folder(out: Path) -> Path:
+    """The hidden folder beside `out` in which an unfinished run keeps its work."""
+    target = out.resolve()
+    return target.with_name(f".{target.name}.herogeo")
+
+
 @contextmanager
 def staging(folder: Path, out: Path) -> Iterator[Staging]:
     """For one run at a time. It is removed if the block ends well, or has nothing to show."""
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     # The system frees this lock when its holder dies. An object store has nothing like it.
     lock = FileLock(folder / LOCK, blocking=False) if isinstance(folder, Path) else nullcontext()
     try:

@@ -14,7 +14,7 @@ import pyarrow.json
 import pyarrow.parquet as pq
 
 from data_pipeline.errors import InputError
-from data_pipeline.storage.files import replacing, write_text
+from data_pipeline.storage.outputs import write_output, writing
 
 TABLE_SUFFIXES = (".csv", ".jsonl", ".parquet")
 # A cell that only looks escaped is escaped too, so that reading can undo it.
@@ -23,12 +23,12 @@ _NEEDS_QUOTES = re.compile(r'[",\r\n]')
 _VECTOR = pa.list_(pa.float32())
 
 
-def write_tables(tables: Iterable[pa.Table], out: Path | None, default: str) -> None:
+def write_tables(tables: Iterable[pa.Table], out: Path | None, default: str, force: bool = False) -> None:
     """To `out`, in the format that its extension names, or else to standard output in the `default` one."""
     if out is None:
-        return write_text(_lines(tables, default), None)
+        return write_output(_lines(tables, default), None)
     suffix = checked_suffix(out, TABLE_SUFFIXES)
-    with replacing(out) as path, path.open("wb") as file:
+    with writing(out, force) as path, path.open("wb") as file:
         write_table_file(tables, file, suffix)
 
 

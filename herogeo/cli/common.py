@@ -22,6 +22,14 @@ INPUT = "A table, a file of text or trees, a folder of them, a corpus, - for std
 _CUTS = "What the text is cut into already: any of tokens (by spaces), sentences, edus (by lines)."
 Input = Annotated[str, Argument(metavar="INPUT", help=INPUT)]
 Column = Annotated[str | None, Option(help="The column, if it does not have the usual name.", metavar="NAME")]
+TextColumn = Annotated[
+    str | None, Option(metavar="A,B", help="The text's column, or several to join.", show_default="text")
+]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="The files' encoding.", show_default="detected")]
+Labels = Annotated[
+    str | None, Option(metavar="OLD=NEW,...", help="Rename classes, as in 0=fake,1=real, and drop the rest.")
+]
+Force = Annotated[bool, Option("--force", help="Replace an output that was changed, or is not herogeo's.")]
 Given = Annotated[str | None, Option(metavar="A,B", help=_CUTS)]
 Parser = Annotated[ParserName | None, Option(help="Parse the text with this.", show_default="builtin")]
 OtherParser = Annotated[
@@ -37,13 +45,22 @@ Seed = Annotated[int, Option(min=0, max=2**32 - 1)]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
-def read(source: str, given: str | None, *, labelled: bool = True, **columns: str | None) -> "Documents":
+def read(
+    source: str,
+    given: str | None,
+    *,
+    labelled: bool = True,
+    encoding: str | None = None,
+    labels: str | None = None,
+    **columns: str | None,
+) -> "Documents":
+    """Read a command's INPUT. `columns` has the values of `--id-column` as `id`, and so on."""
     from data_pipeline.readers import Columns, read_input
 
     cuts: list[Any] = [cut.strip() for cut in given.split(",")] if given else []
     if not set(cuts) <= {"tokens", "sentences", "edus"}:
         raise InputError(f"--given takes tokens, sentences or edus, with commas between; got {given!r}")
-    return read_input(source, Columns(**columns), labelled, cuts)
+    return read_input(source, Columns(**columns), labelled, cuts, encoding=encoding, labels=labels)
 
 
 def load(
