@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Future
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 from data_pipeline.errors import InputError, need
@@ -27,6 +28,14 @@ _AGAIN = "Run the command again to go on."
 _one_at_a_time = threading.Lock()
 
 
+@cache
+def usable_cores() -> int:
+    """The cores that this process may use, given its affinity and its container's CPU quota."""
+    from joblib import cpu_count
+
+    return cpu_count()
+
+
 def map_locally(
     function: Callable[[Item], Result], items: Iterable[Item], count: int, workers: int | None
 ) -> Generator[Result, None, None]:
@@ -37,7 +46,7 @@ def map_locally(
         return
     from joblib.externals.loky import ProcessPoolExecutor
 
-    pool = ProcessPoolExecutor(helpers, initializer=_die_with, initargs=(os.getpid(),), env=_ONE_THREAD)
+    pool = ProcessPoolExecutor(helpers, initializer=_end_with, initargs=(os.getpid(),), env=_ONE_THREAD)
     waiting = deque[Future[Result]]()
     try:
         for number, item in enumerate(items):
@@ -89,9 +98,7 @@ def _helpers(count: int, workers: int | None) -> int:
     useful = count // _ITEMS_A_WORKER
     if useful < 2 or workers == 1 or multiprocessing.current_process().daemon:  # which may have no children
         return 0
-    from joblib import cpu_count
-
-    return min(workers or cpu_count(), useful) - 1
+    return min(workers or usable_cores(), useful) - 1
 
 
 def _let_start(futures: Iterable[Future[Any]]) -> None:
@@ -119,10 +126,17 @@ def _interrupts_held() -> Iterator[None]:
             mask(signal.SIG_SETMASK, before)
 
 
-def _die_with(parent: int) -> None:
+def _end_with(parent_id: int) -> None:
+    """End this worker when the process that started it ends, even by a kill."""
+
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        parent = multiprocessing.parent_process()
+        # On Windows `getppid` never changes, and only there does loky give a worker a handle to wait on.
+        if parent and parent.sentinel is not None:
+            parent.join()
+        else:
+            while os.getppid() == parent_id:
+                time.sleep(0.2)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from os import getpid
+from os import cpu_count, getpid
 from typing import Any
 
 import numpy as np
-import torch
 
 from data_pipeline.simd import compiled
 from herogeo.engines.interface import Forest
 from herogeo.engines.schedule import Schedule, checked, schedule
+from herogeo.engines.threads import thread_count
 
 #: With fewer nodes than this, a further core costs more than it gives.
 _NODES_A_LANE = 4000
@@ -19,7 +19,7 @@ _NODES_A_LANE = 4000
 
 def plan_lanes(forest: Forest, leaves: int, sets: int) -> tuple[list[Schedule], np.ndarray, np.ndarray]:
     """A schedule a lane, the bounds of each one's rows in a joint table, and each node's row in that."""
-    lanes = min(torch.get_num_threads(), len(forest.parent) // _NODES_A_LANE)
+    lanes = min(thread_count(), len(forest.parent) // _NODES_A_LANE)
     if lanes < 2:
         plans, members = [schedule(forest, leaves, sets)], []
     else:
@@ -39,14 +39,16 @@ def plan_lanes(forest: Forest, leaves: int, sets: int) -> tuple[list[Schedule], 
 
 
 def side_by_side(work: Callable[[int], Any], lanes: int) -> list[Any]:
-    others = [_pool(getpid()).submit(work, lane) for lane in range(1, lanes)]
-    return [work(0), *(future.result() for future in others)]
+    """`work` for each lane. The caller takes over any lane whose thread has not yet been given a core."""
+    others = {lane: _pool(getpid()).submit(work, lane) for lane in range(1, lanes)}
+    done = {0: work(0)} | {lane: work(lane) for lane in reversed(others) if others[lane].cancel()}
+    return [done[lane] if lane in done else others[lane].result() for lane in range(lanes)]
 
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One for each process, as a fork takes no thread along."""
-    return ThreadPoolExecutor(thread_name_prefix=f"herogeo-{process}")
+    return ThreadPoolExecutor(cpu_count(), f"herogeo-{process}")
 
 
 @compiled

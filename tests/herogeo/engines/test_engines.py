@@ -78,7 +78,7 @@ def test_lanes_change_no_vector_and_lose_no_gradient(monkeypatch):
     forest = forest_of(random_arities(900, seed=3))
     alone = run(fused, forest, 100, torch.float32)
     monkeypatch.setattr(lanes, "_NODES_A_LANE", 10)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 5)
+    monkeypatch.setattr(lanes, "thread_count", lambda: 5)
     shared = run(fused, forest, 100, torch.float32)
     assert torch.equal(shared["vectors"], alone["vectors"])
     torch.testing.assert_close(shared, alone, atol=1e-4, rtol=1e-4)
