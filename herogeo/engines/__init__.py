@@ -1,1 +1,1 @@
-"""Interchangeable ways to compute every node's vector."""
+"""Interchangeable ways to compute every node's vector. `interface.py` says how all of them are called."""

@@ -1,21 +1,24 @@
-"""Three ways to compute the same thing: every node's vector, by HERO's recursive Bi-GRU.
+"""What all engines have in common. An engine computes every node's vector from the bottom up.
 
-An engine takes
+Each one is a function `encode(leaves, forest, weights)`:
+
     leaves   (leaves, dim): the table that word nodes point into
     forest   the trees, as flat arrays
-    weights  (sets, 3 half, 6 half), where half = dim / 2; see `gate`. For attention, (sets, 4 dim, dim):
-             Q, K, V and O, one above the other, each as `torch.nn.Linear` holds it
-and returns `NodeVectors`, with gradients for `leaves` and `weights`.
+    weights  a sequence of weight sets: a list of matrices, or one tensor that stacks them.
+             A Bi-GRU's set is (3 half, 6 half), where half = dim / 2; see `gate`. Attention's is
+             (4 dim, dim): Q, K, V and O, one above the other, each as `torch.nn.Linear` holds it.
+
+It returns `NodeVectors`, with gradients for `leaves` and `weights`.
 """
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from data_pipeline.arrays import bounds
 from data_pipeline.errors import InputError
 from herogeo.recipes import Aggregator
 
@@ -37,20 +40,27 @@ class NodeVectors(NamedTuple):
     row: Tensor
 
     def of(self, nodes: np.ndarray | slice = slice(None)) -> Tensor:
-        if isinstance(nodes, np.ndarray) and nodes.dtype != bool:
-            # Indexing by a host array would wait for the card to finish all that it has been given.
-            return self.table.index_select(0, self.row[send([nodes], self.row.device)[0]])
-        return self.table.index_select(0, self.row[nodes])
+        """(nodes, dim): the vectors of the nodes that these numbers, this mask or this slice select."""
+        if isinstance(nodes, slice):
+            return self.table.index_select(0, self.row[nodes])
+        numbers = np.flatnonzero(nodes) if nodes.dtype == bool else nodes
+        return self.table.index_select(0, self.row[to_device(numbers, self.row.device)])
 
 
-#: Fused on a CPU also takes the weights as a list of sets.
-Engine = Callable[[Tensor, Forest, Any], NodeVectors]
+Weights = Tensor | Sequence[Tensor]
+Engine = Callable[[Tensor, Forest, Weights], NodeVectors]
+
+
+def stacked(weights: Weights) -> Tensor:
+    """(sets, rows, columns): the weight sets as one tensor."""
+    return weights if isinstance(weights, Tensor) else torch.stack(list(weights))
 
 
 def gate(weight: Tensor, which: int) -> tuple[Tensor, Tensor]:
-    """One gate's Wᵀ (2, dim, half) and Uᵀ (2, half, half), forward direction first.
+    """Views of one gate's Wᵀ (2, dim, half) and Uᵀ (2, half, half), with the forward direction first.
 
-    A set of weights is one matrix: W's rows above U's, and a block of columns a gate and direction.
+    A Bi-GRU's weights are one matrix: W's rows above U's, and a block of columns for each gate and
+    direction. `which` is UPDATE, CANDIDATE or RESET.
     """
     half = weight.shape[1] // 6
     both = weight.view(3 * half, 3, 2, half)[:, which].transpose(0, 1)
@@ -58,7 +68,7 @@ def gate(weight: Tensor, which: int) -> tuple[Tensor, Tensor]:
 
 
 def initial_weight(dim: int, aggregator: Aggregator = "bigru") -> Tensor:
-    """One set of weights, drawn so that a vector keeps about its length from one level to the next."""
+    """One weight set, drawn so that a vector keeps about its length from one level to the next."""
     if aggregator == "attention":
         if dim < HEADS or dim % HEADS:
             raise InputError(
@@ -70,27 +80,35 @@ def initial_weight(dim: int, aggregator: Aggregator = "bigru") -> Tensor:
     if dim < 2 or dim % 2:
         raise InputError(f"the width must be even, as each direction takes half of it; got {dim}")
     weight = torch.randn(3 * dim // 2, 3 * dim) * dim**-0.5
-    gate(weight, CANDIDATE)[0].mul_(2)  # the update gate starts half closed
+    gate(weight, CANDIDATE)[0].mul_(2)  # The update gate starts near 1/2, which halves the candidate.
     return weight
 
 
-def send(
-    arrays: Sequence[np.ndarray], device: torch.device, dtype: torch.dtype = torch.int64
-) -> list[Tensor]:
-    """Index arrays to a device in one copy, for which the host does not wait on CUDA."""
+def to_device(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """A host array as a tensor of the same type on the device. On a CPU the two share their memory.
+
+    On CUDA the copy goes through pinned memory, so the host does not wait for the card's queued work.
+    """
+    tensor = torch.from_numpy(array) if isinstance(array, np.ndarray) else array
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def send(arrays: Sequence[np.ndarray], device: torch.device, dtype: type = np.int64) -> list[Tensor]:
+    """`to_device` for several index arrays at once, in a single copy. Each keeps its shape."""
     # Each starts on a multiple of 16 bytes, or Triton would compile a kernel for every mix of alignments.
-    *starts, size = accumulate((array.size + -array.size % 4 for array in arrays), initial=0)
-    cuda = device.type == "cuda"
-    packed = torch.empty(size, dtype=dtype, device="cpu", pin_memory=cuda)
+    *starts, size = bounds(np.array([array.size + -array.size % 4 for array in arrays])).tolist()
+    packed: np.ndarray = np.empty(size, dtype)
     for start, array in zip(starts, arrays, strict=True):
-        packed.numpy()[start : start + array.size] = array.ravel()
-    there = packed.to(device, non_blocking=cuda)
+        packed[start : start + array.size] = array.ravel()
+    on_device = to_device(packed, device)
     return [
-        there.narrow(0, start, array.size).view(array.shape)
+        on_device.narrow(0, start, array.size).view(array.shape)
         for start, array in zip(starts, arrays, strict=True)
     ]
 
 
 def can_be_paired(dim: int) -> bool:
-    """Whether a direction's state is whole pairs of bfloat16, and they fill a register."""
+    """Whether bfloat16 suits this width: a direction's state must be whole pairs that fill a register."""
     return dim % 4 == 0 and dim >= 64

@@ -3,14 +3,16 @@
 import torch
 from torch import Tensor
 
-from herogeo.engines.interface import CANDIDATE, HEADS, RESET, UPDATE, Forest, NodeVectors, gate
+from herogeo.engines.interface import CANDIDATE, HEADS, RESET, UPDATE, Forest, NodeVectors, Weights, gate
 from herogeo.recipes import Aggregator
 
 
-def encode(leaves: Tensor, forest: Forest, weights: Tensor, aggregator: Aggregator = "bigru") -> NodeVectors:
+def encode(leaves: Tensor, forest: Forest, weights: Weights, aggregator: Aggregator = "bigru") -> NodeVectors:
+    """Every node's vector; see `interface.py` for the arguments."""
     combine = {"bigru": aggregate, "attention": attend}[aggregator]
+    sets = list(weights)
     children: list[list[Tensor]] = [[] for _ in forest.parent]
-    sets, vectors = weights.unbind(), []
+    vectors = []
     for node, (parent, key) in enumerate(zip(forest.parent, forest.key, strict=True)):
         vectors.append(combine(children[node], sets[key]) if children[node] else leaves[key])
         if parent >= 0:
@@ -20,16 +22,18 @@ def encode(leaves: Tensor, forest: Forest, weights: Tensor, aggregator: Aggregat
 
 def aggregate(children: list[Tensor], weight: Tensor) -> Tensor:
     """Equation 1 of Zhou et al. (2023): the mean of both GRUs' states over the children."""
-    forward, backward = gru(children, weight, 0), gru(children[::-1], weight, 1)
+    forward = gru(children, weight, 0)
+    backward = gru(children[::-1], weight, 1)
     return torch.cat([forward.mean(0), backward.mean(0)])
 
 
 def gru(inputs: list[Tensor], weight: Tensor, direction: int) -> Tensor:
-    """Equation 2: no biases, a zero first state, and the reset applied before U_h."""
+    """(inputs, half): the states of Equation 2. It has no biases, starts from zero, and resets before U_h."""
     (w_r, u_r), (w_z, u_z), (w_h, u_h) = (
         [matrix[direction] for matrix in gate(weight, which)] for which in (RESET, UPDATE, CANDIDATE)
     )
-    h, states = weight.new_zeros(len(u_h)), []
+    h = weight.new_zeros(len(u_h))
+    states = []
     for x in inputs:
         r = torch.sigmoid(x @ w_r + h @ u_r)
         z = torch.sigmoid(x @ w_z + h @ u_z)
@@ -42,9 +46,10 @@ def gru(inputs: list[Tensor], weight: Tensor, direction: int) -> Tensor:
 def attend(children: list[Tensor], weight: Tensor) -> Tensor:
     """The mean of multi-head self-attention over the children, with no biases and no positions.
 
-    Like a Bi-GRU's, its root mean square is at most 1. Unchecked, it would overflow in a tall tree.
+    The result is scaled to a root mean square of at most 1, like a Bi-GRU's, or a tall tree would overflow.
     """
-    x, (w_q, w_k, w_v, w_o) = torch.stack(children), weight.chunk(4)
+    x = torch.stack(children)
+    w_q, w_k, w_v, w_o = weight.chunk(4)
     queries, keys, values = ((x @ w.T).chunk(HEADS, 1) for w in (w_q, w_k, w_v))
     heads = [
         torch.softmax(q @ k.T / q.shape[1] ** 0.5, 1) @ v

@@ -5,12 +5,12 @@ import torch
 from torch import Tensor
 
 from herogeo.engines.aggregators import AGGREGATORS, Parents, rank, runs
-from herogeo.engines.interface import Forest, NodeVectors, send
+from herogeo.engines.interface import Forest, NodeVectors, Weights, send, stacked
 from herogeo.engines.schedule import schedule
 from herogeo.recipes import Aggregator
 
 
-def encode(leaves: Tensor, forest: Forest, weights: Tensor, aggregator: Aggregator = "bigru") -> NodeVectors:
+def encode(leaves: Tensor, forest: Forest, weights: Weights, aggregator: Aggregator = "bigru") -> NodeVectors:
     """Each level scatters its vectors to the levels that read them, so no step copies the whole table."""
     plan = schedule(forest, len(leaves), len(weights))
     jobs = np.diff(plan.block_jobs)
@@ -27,7 +27,7 @@ def encode(leaves: Tensor, forest: Forest, weights: Tensor, aggregator: Aggregat
 
     levels = [leaves.index_select(0, words)]
     if height:
-        aggregate = AGGREGATORS[aggregator](parents, weights)
+        aggregate = AGGREGATORS[aggregator](parents, stacked(weights))
         inboxes: dict[int, list[Tensor]] = {level: [] for level in range(height)}
         routes = zip(
             runs(source[departure], reader[departure], height),

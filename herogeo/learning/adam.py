@@ -12,9 +12,11 @@ _MOMENTS = ("mean", "square")
 class Adam:
     """Its whole state is tensors with names, made at the start, so a checkpoint needs no pickle."""
 
-    def __init__(self, weights: Mapping[str, Tensor], clip: float, pace: Callable[[str], float]) -> None:
-        """`pace` gives a weight's learning rate, by its name, as a multiple of the step's."""
-        self._weights, self._clip, self._paces = weights, clip, {name: pace(name) for name in weights}
+    def __init__(self, weights: Mapping[str, Tensor], clip: float, lr_scale: Callable[[str], float]) -> None:
+        """`lr_scale` gives a weight's learning rate, by its name, as a multiple of the step's."""
+        self._weights = weights
+        self._clip = clip
+        self._lr_scales = {name: lr_scale(name) for name in weights}
         self.state = {f"{name}.steps": weight.new_zeros(()) for name, weight in weights.items()}
         for name, weight in weights.items():
             self.state |= {f"{name}.{moment}": torch.zeros_like(weight) for moment in _MOMENTS}
@@ -30,17 +32,17 @@ class Adam:
             whole = weight, *(self.state[f"{name}.{moment}"] for moment in _MOMENTS)
             steps = self.state[f"{name}.steps"]
             if not gradient.is_sparse:
-                dense.setdefault(self._paces[name], []).append((*whole, gradient, steps))
+                dense.setdefault(self._lr_scales[name], []).append((*whole, gradient, steps))
                 continue
             gradient = gradient.coalesce()
             (rows,) = gradient.indices()
             parts = [tensor.index_select(0, rows) for tensor in whole]
-            _update([(*parts, gradient.values(), steps)], lr * self._paces[name], None)
+            _update([(*parts, gradient.values(), steps)], lr * self._lr_scales[name], None)
             for tensor, part in zip(whole, parts, strict=True):
                 tensor.index_copy_(0, rows, part)
         norm = torch.nn.utils.get_total_norm([entry[3] for entries in dense.values() for entry in entries])
-        for pace, entries in dense.items():
-            _update(entries, lr * pace, (norm / self._clip).clamp(min=1))
+        for scale, entries in dense.items():
+            _update(entries, lr * scale, (norm / self._clip).clamp(min=1))
 
 
 def _update(entries: list[tuple[Tensor, ...]], lr: float, divisor: Tensor | None) -> None:

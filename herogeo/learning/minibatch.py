@@ -18,6 +18,7 @@ from data_pipeline.arrays import runs
 from data_pipeline.documents import Documents
 from data_pipeline.errors import InputError
 from data_pipeline.jobs.progress import progress_bar
+from herogeo.engines.interface import to_device
 from herogeo.learning.adam import Adam
 from herogeo.learning.checkpoints import Checkpoint
 from herogeo.learning.method import Method, Task
@@ -60,9 +61,9 @@ class Network(nn.Module, Method):
         """Summed over the batch's documents, each of which has a weight."""
         return nn.functional.cross_entropy(self(batch), gold, reduction="none") @ weights
 
-    def pace(self, name: str) -> float:
-        """This weight's learning rate, as a multiple of the recipe's."""
-        return 1.0
+    def lr_scale(self, name: str) -> float:
+        """The learning rate of the parameter with this name, as a multiple of the recipe's."""
+        return self.pace(name) if hasattr(self, "pace") else 1.0
 
     def passes(self, examples: Examples, members: np.ndarray) -> Iterator[np.ndarray]:
         return (members[part] for part in runs(examples.sizes[members].tolist(), self.pass_size))
@@ -115,7 +116,7 @@ def fit(network: Network, task: Task) -> dict[str, Any]:
     learned = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
     best = {name: weight.detach().clone() for name, weight in learned.items()}
     # The loss stays on the device until the epoch ends, so that the host never waits for a GPU.
-    adam, loss = Adam(learned, recipe.clip, network.pace), torch.zeros((), device=task.device)
+    adam, loss = Adam(learned, recipe.clip, network.lr_scale), torch.zeros((), device=task.device)
     logits = torch.zeros(len(task.validation), len(task.classes))
     tensors = {"now": network.state_dict(), "best": best, "adam": adam.state}
     checkpoint = Checkpoint(task.checkpoint, tensors | {"epoch": {"loss": loss, "logits": logits}})
@@ -158,7 +159,7 @@ def _backward(
     """Add up one step's gradients, and return its loss."""
     total = torch.zeros((), device=device)
     for part in network.passes(examples, members):
-        given = (torch.from_numpy(array[part]).to(device, non_blocking=True) for array in (gold, weights))
+        given = (to_device(array[part], device) for array in (gold, weights))
         loss = network.loss(examples.batch(part), *given)
         (loss / network.recipe.batch_size).backward()
         total += loss.detach()

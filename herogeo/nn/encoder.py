@@ -12,7 +12,6 @@ from data_pipeline.errors import InputError
 from data_pipeline.simd import compiled
 from data_pipeline.tree import NodeType
 from herogeo.engines.choice import choose_engine
-from herogeo.engines.cpu import fused
 from herogeo.engines.interface import Forest, NodeVectors, initial_weight
 from herogeo.recipes import Aggregator, EngineName, Variant, check_choice
 
@@ -130,12 +129,10 @@ class HeroEncoder(nn.Module):
         if torch.is_autocast_enabled(leaves.device.type):
             leaves = leaves.to(grus[0].dtype)
             may_round |= torch.get_autocast_dtype(leaves.device.type) == torch.bfloat16
-        engine, forest = choose_engine(self.engine, leaves, self.aggregator, may_round), Forest(parent, key)
-        if getattr(engine, "func", engine) is fused.encode:  # it needs no stack
-            own = weights if self.shared is None else [weight + self.shared for weight in weights]
-            return engine(leaves, forest, own)
-        stacked = torch.stack(weights)
-        return engine(leaves, forest, stacked if self.shared is None else stacked + self.shared)
+        if self.shared is not None:
+            weights = [weight + self.shared for weight in weights]
+        engine = choose_engine(self.engine, leaves, self.aggregator, may_round)
+        return engine(leaves, Forest(parent, key), weights)
 
     def extra_repr(self) -> str:
         return f"dim={self.dim}, variant={self.variant}"

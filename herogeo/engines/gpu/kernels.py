@@ -112,17 +112,17 @@ def forward(
 
 @triton.jit
 def backward(
-    counters: tensor, tiles: tensor, job_edges: tensor, edge_row: tensor, turned: tensor, tape: tensor,
+    counters: tensor, tiles: tensor, job_edges: tensor, edge_row: tensor, transposed: tensor, tape: tensor,
     d_table: tensor, d_gates: tensor, HALF: constexpr, COLUMNS: constexpr, PRECISION: constexpr,
 ) -> None:  # fmt: skip
     """Adds each job's gradient to its children's, and keeps the gates' gradients, before activation.
 
-    `turned` is (sets, direction, 3 gates × HALF, 3 HALF): the weights transposed, W left of U.
+    `transposed` is (sets, direction, 3 gates × HALF, 3 HALF): the weights transposed, W left of U.
     """
     direction, which, row, first, arity = _claim(counters, tiles, job_edges)
     DIM: constexpr = 2 * HALF
     WIDE: constexpr = 3 * HALF
-    w, column = turned + (2 * which + direction) * (WIDE * WIDE), tl.arange(0, COLUMNS)[None, :]
+    w, column = transposed + (2 * which + direction) * (WIDE * WIDE), tl.arange(0, COLUMNS)[None, :]
     u, gate = w + DIM, HALF * WIDE
     u_z, u_c, u_r = u + UPDATE * gate, u + CANDIDATE * gate, u + RESET * gate
     own = d_table + row * DIM + direction * HALF + column

@@ -18,7 +18,7 @@ def test_adam_is_pytorchs_and_moves_only_the_rows_that_a_step_used():
     torch.manual_seed(0)
     ours = {"dense": torch.nn.Parameter(torch.randn(5)), "table": torch.nn.Parameter(torch.randn(3, 2))}
     dense, table = (torch.nn.Parameter(weight.detach().clone()) for weight in ours.values())
-    optimizer = adam.Adam(ours, clip=0.5, pace={"dense": 1, "table": 4}.get)
+    optimizer = adam.Adam(ours, clip=0.5, lr_scale={"dense": 1, "table": 4}.get)
     theirs = [torch.optim.Adam([dense], 0.1), torch.optim.SparseAdam([table], 0.4)]
     for rows in ([0, 1], [1], [0]):
         for first, second in (ours.values(), (dense, table)):
