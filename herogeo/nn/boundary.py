@@ -37,7 +37,10 @@ class Flat(NamedTuple):
 
 
 def flatten(graph: Data, leaf: np.ndarray, encoder: Labelling) -> Flat:
-    """`leaf` has an entry for each childless node, in the order of their numbers."""
+    """Check a graph of trees and put its nodes in the engines' order.
+
+    `leaf` (leaves,) has the table row of each childless node, in the order of their numbers.
+    """
     if not isinstance(graph, Data):
         raise InputError(f"expected a PyG Data or Batch; got {type(graph).__name__}")
     parent = _parents(graph, len(leaf))
@@ -45,11 +48,14 @@ def flatten(graph: Data, leaf: np.ndarray, encoder: Labelling) -> Flat:
     is_leaf = np.ones(size + 1, np.bool_)
     is_leaf[parent] = False
     is_leaf = is_leaf[:-1]
-    position = integers(graph.position, "position", size) if "position" in graph else np.arange(size)
+    position = (
+        integers(graph.position, "position", size) if "position" in graph.stores[0] else np.arange(size)
+    )
     order = None if _is_ordered(parent, position) else _post_order(parent, position)
     if len(leaf) != (count := np.count_nonzero(is_leaf)):
         raise InputError(f"the graph has {count} leaves, but {len(leaf)} leaf vectors or ids are given")
-    node_type, label_id = _node_types(graph, is_leaf, parent), _label_ids(graph, is_leaf, encoder)
+    node_type = _node_types(graph, is_leaf, parent)
+    label_id = _label_ids(graph, is_leaf, encoder)
     if order is None:
         return Flat(leaf, parent, node_type, label_id, slice(None))
     place = np.full(size + 1, -1)
@@ -73,6 +79,7 @@ def integers(value: Any, name: str, *shape: int | None) -> np.ndarray:
 
 
 def check_range(values: np.ndarray, name: str, lowest: int, count: int, what: str) -> None:
+    """Raise InputError unless every value is at least `lowest` and less than `count`."""
     if values.size and not lowest <= values.min() <= values.max() < count:
         wrong = values[(values < lowest) | (values >= count)][0]
         raise InputError(f"`{name}` holds {wrong}, which is not one of the {count} {what}")
@@ -80,9 +87,10 @@ def check_range(values: np.ndarray, name: str, lowest: int, count: int, what: st
 
 def _parents(graph: Data, leaves: int) -> np.ndarray:
     edges = integers(graph.edge_index, "edge_index", 2, None)
-    (child, above), size = edges, _size(graph, edges)
+    child, above = edges
+    size = _size(graph, edges)
     check_range(edges, "edge_index", 0, size, "nodes")
-    # Every tree has a leaf. Told by counting, so that one wild number cannot claim all the memory.
+    # Every tree has a leaf. Checking that by counting keeps one wild node number from taking all the memory.
     if size > len(child) + leaves:
         raise InputError(
             f"{size} nodes with {len(child)} edges have at least {size - len(child)} leaves, "
@@ -99,11 +107,13 @@ def _parents(graph: Data, leaves: int) -> np.ndarray:
 
 
 def _size(graph: Data, edges: np.ndarray) -> int:
-    """PyG would count the rows of `x`, which may well hold only the leaves' features."""
-    if "num_nodes" in graph:
+    """The number of nodes. PyG would count the rows of `x`, which may hold only the leaves' features."""
+    if "num_nodes" in graph.stores[0]:
         size = graph.num_nodes
     else:
-        own = (graph[name] for name in ("batch", "position", "label_id", "node_type") if name in graph)
+        own = (
+            graph[name] for name in ("batch", "position", "label_id", "node_type") if name in graph.stores[0]
+        )
         sizes = (len(value) for value in own if isinstance(value, Tensor) and value.ndim)
         size = next(sizes, int(edges.max(initial=0)) + 1)
     if not isinstance(size, int | np.integer) or size < 1:
@@ -112,7 +122,7 @@ def _size(graph: Data, edges: np.ndarray) -> int:
 
 
 def _node_types(graph: Data, is_leaf: np.ndarray, parent: np.ndarray) -> np.ndarray:
-    if "node_type" not in graph:
+    if "node_type" not in graph.stores[0]:
         # Each tree is one unit, so that a readout of units reads its root.
         return np.select([is_leaf, parent < 0], [NodeType.WORD, NodeType.EDU], NodeType.PHRASE)
     node_type = integers(graph.node_type, "node_type", len(is_leaf))
@@ -127,20 +137,19 @@ def _node_types(graph: Data, is_leaf: np.ndarray, parent: np.ndarray) -> np.ndar
 def _label_ids(graph: Data, is_leaf: np.ndarray, encoder: Labelling) -> np.ndarray:
     if encoder.variant != "attribute":
         return np.full(len(is_leaf), -1)
-    if "label_id" not in graph:
+    if "label_id" not in graph.stores[0]:
         raise InputError("the attribute variant needs each node's `label_id`. Without labels, use `unified`.")
     label_id = np.where(is_leaf, -1, integers(graph.label_id, "label_id", len(is_leaf)))
-    # A graph that does not name its labels is taken to number them as the encoder does.
-    tables, edges = [graph.label_names if "label_names" in graph else encoder.labels], [0, len(is_leaf)]
-    if isinstance(graph, Batch) and "label_names" in graph:
-        tables = graph.label_names
-        if all(names is tables[0] for names in tables):
-            tables = tables[:1]
-        else:
-            edges = graph.ptr.tolist()
+    if "label_names" not in graph.stores[0]:  # The graph is taken to number them as the encoder does.
+        check_range(label_id, "label_id", -1, len(encoder.labels), "labels")
+        return label_id
+    tables = graph.label_names if isinstance(graph, Batch) else [graph.label_names]
+    if all(names is tables[0] or names == tables[0] for names in tables):
+        tables = tables[:1]
+    edges = graph.ptr.tolist() if len(tables) > 1 else [0, len(is_leaf)]
     for names, (start, end) in zip(tables, pairwise(edges), strict=True):
         check_range(label_id[start:end], "label_id", -1, len(names), "labels")
-        label_id[start:end] = np.append(encoder.label_ids(list(names)), -1)[label_id[start:end]]
+        label_id[start:end] = np.append(encoder.label_ids(sorted(names)), -1)[label_id[start:end]]
     return label_id
 
 
@@ -173,11 +182,13 @@ def _is_ordered(parent: np.ndarray, position: np.ndarray) -> bool:
 @compiled
 def _walk(parent: np.ndarray, children: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The nodes below any root in post-order, and each node's next sibling. `children` has elders first."""
-    eldest, younger = np.full(len(parent), -1, np.int64), np.full(len(parent), -1, np.int64)
+    eldest = np.full(len(parent), -1, np.int64)
+    younger = np.full(len(parent), -1, np.int64)
     for child in children[::-1]:
         younger[child] = eldest[parent[child]]
         eldest[parent[child]] = child
-    order, count = np.empty(len(parent), np.int64), 0
+    order = np.empty(len(parent), np.int64)
+    count = 0
     for root in range(len(parent)):
         node = root if parent[root] < 0 else -1
         while node >= 0:

@@ -70,6 +70,7 @@ class HeroEncoder(nn.Module):
         # Named, so that a state_dict cannot load under other labels. PyTorch allows no dot in a name.
         self.grus = nn.ParameterDict([(f"[{name.replace('.', '(dot)')}]", own.clone()) for name in names])
 
+    @torch._disable_dynamo  # This is torch.compiler.disable, without the seconds that importing Dynamo takes.
     def forward(self, leaf_vectors: Tensor, graph: "Data", ids: Tensor | None = None) -> Tensor:
         """(nodes, dim), in the graph's own order of nodes.
 

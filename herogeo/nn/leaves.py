@@ -10,7 +10,11 @@ from herogeo.nn.boundary import check_range, integers
 
 
 def leaf_rows(table: Tensor, ids: Tensor | None, weight: Tensor, dim: int) -> np.ndarray:
-    """(leaves,). Without `ids` each row is a leaf, and equal rows count as one unless they need gradients."""
+    """(leaves,): the row of the table that each leaf reads, after checking the table against the encoder.
+
+    Without `ids` each row is a leaf, and equal rows count as one unless they need gradients. `weight` is
+    any parameter of the encoder, which shows its type and device.
+    """
     if not isinstance(table, Tensor) or not table.is_floating_point() or table.shape[1:] != (dim,):
         found = (
             f"{table.dtype} of {tuple(table.shape)}" if isinstance(table, Tensor) else type(table).__name__
@@ -35,14 +39,16 @@ def leaf_rows(table: Tensor, ids: Tensor | None, weight: Tensor, dim: int) -> np
 def _earlier_equals(bits: np.ndarray) -> np.ndarray:
     """For each row, an earlier one with the same bits, or itself.
 
-    A slot keeps the first row that falls into it. A rare collision thus costs some sharing, and no time.
+    A slot of the hash table keeps the first row that falls into it. A rare collision thus costs some sharing, and no time.
     """
     rows, width = bits.shape
-    factors, state = np.empty(width, np.uint32), 1
+    factors = np.empty(width, np.uint32)
+    state = 1
     for column in range(width):
         state = state * 0x2545F4914F6CDD1D + 1
         factors[column] = (state >> 32) | 1
-    slots, same = np.full(8 * rows + 1, -1, np.int32), np.arange(rows)
+    slots = np.full(8 * rows + 1, -1, np.int32)
+    same = np.arange(rows)
     for row in range(rows):
         digest = np.uint64(0)
         for column in range(width):
@@ -50,7 +56,8 @@ def _earlier_equals(bits: np.ndarray) -> np.ndarray:
         slot = digest % np.uint64(len(slots))
         if slots[slot] < 0:
             slots[slot] = row
-        first, differences = slots[slot], 0
+        first = slots[slot]
+        differences = 0
         for column in range(width):
             differences += bits[row, column] != bits[first, column]
         if not differences:
