@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from data_pipeline.parser.canonical import is_blank
 from data_pipeline.parser.draft import Draft, Source
 from data_pipeline.parser.parser import Parser
 from data_pipeline.parser.stanza import StanzaParser
@@ -49,10 +50,11 @@ class Parsing:
 
     def parse(self, sources: Sequence[Source]) -> list[Tree | None]:
         """A tree for each, or None for a blank text."""
-        texts = [item for item in sources if isinstance(item, str) and item.strip()]
+        kept = [None if isinstance(item, str) and is_blank(item) else item for item in sources]
+        texts = [item for item in kept if isinstance(item, str)]
         cut = _stanza(self.stanza_models).drafts(texts) if self.parser == "stanza" else map(draft, texts)
         fresh = iter(cut)
-        items = [(next(fresh) if one.strip() else None) if isinstance(one, str) else one for one in sources]
+        items = [next(fresh) if isinstance(item, str) else item for item in kept]
         drafts = (item for item in items if isinstance(item, Draft))
         trees = _builtin().complete(drafts, sentence_units=self.units == "sentence")
         return [next(trees) if isinstance(item, Draft) else item for item in items]

@@ -1,7 +1,7 @@
 """The one tree type: a document's discourse and phrase structure, as flat arrays."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -125,6 +125,14 @@ class Tree:
             ("\n" if width > 1 else " ") * width + word
             for width, word in zip(widths.tolist(), self.words, strict=True)
         )
+
+    def respaced(self) -> "Tree":
+        """With offsets into the canonical text: a space between words apart, two before a paragraph."""
+        gaps = np.append(0, self.offsets[1:, 0] > self.offsets[:-1, 1])
+        gaps[self.paragraph_starts[1:]] = 2
+        lengths = np.fromiter(map(len, self.words), np.int64, len(self.words))
+        ends = np.cumsum(gaps + lengths)
+        return replace(self, offsets=np.stack([ends - lengths, ends], axis=1).astype(np.int32))
 
     def word_spans(self) -> np.ndarray:
         """(nodes, 2): the first word under each node, and the one after its last."""

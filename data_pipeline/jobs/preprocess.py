@@ -14,6 +14,7 @@ from data_pipeline.corpus import publish, shard_content, staging_corpus
 from data_pipeline.documents import Documents, some
 from data_pipeline.errors import InputError
 from data_pipeline.jobs.shards import Job
+from data_pipeline.parser.canonical import is_blank
 from data_pipeline.parsing import ParserInfo, Parsing
 from data_pipeline.splits import make_split, report_leaks
 from data_pipeline.storage.files import location
@@ -108,6 +109,6 @@ def _with_status(rows: pd.DataFrame) -> pd.DataFrame:
     def status(text: str) -> str:
         if len(text) > LONGEST_TEXT:
             return f"longer than {LONGEST_TEXT} characters"
-        return "ok" if text.strip() else "blank text"
+        return "blank text" if is_blank(text) else "ok"
 
     return rows.assign(status=[status(text) for text in rows["text"]])

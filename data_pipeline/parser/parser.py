@@ -26,7 +26,7 @@ from data_pipeline.tree import Spans, Tree
 #: Longer sentences are analysed in stretches, which keeps the charts' cost linear in a document.
 LONGEST_STRETCH = 200
 #: Goes up with any change of code that changes trees.
-_REVISION = 1
+_REVISION = 2
 _BATCH_WORDS = 6000
 _PASS_WORDS = 2000
 

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 import regex
 
+from data_pipeline.parser.canonical import canonical
 from data_pipeline.parser.draft import Draft, Gap, Tokens
 
 #: What a text may be cut into already: tokens by spaces, and sentences or EDUs by line breaks.
@@ -21,15 +22,17 @@ _PREFIXES = "anti bi co counter de e ex inter mid mis multi neo non post pre pro
 _FUSED = r"(?:can(?=not\b)|(?:gon|wan)(?=na\b)|got(?=ta\b)|(?:do|does|did|is|are|was|ca|could|would)(?=nt\b))"
 _LETTER = r"[\p{L}\p{N}\p{M}]"
 _CLITIC = rf"(?i:n['’]t|['’](?:s|m|d|re|ve|ll))(?!{_LETTER})"
+_REST_OF_LINK = r"""[^\s<>"“”]*[^\s<>"“”.,;:!?'’)\]]"""
 
 _TOKEN = regex.compile(
     rf"""
     (?=\S) (?:
       [A-Za-z]++ (?=[ ,]|\.\s(?<=[a-z]{{5}}..)) (?<!(?i:nt|not|nna|tta)) | [,.] (?=\s)  # the usual, fast
     | (?i:{_FUSED})
-    | (?:https?://|www\.) [^\s<>"“”]* [^\s<>"“”.,;:!?'’)\]]
+    | (?:https?://|www\.) {_REST_OF_LINK}
     | [\w.+-]{{1,64}}+ @ [\w-]{{1,64}}+ (?:\.[a-z]{{2,20}})+
-    | (?:[\w-]{{1,64}}+\.){{1,4}} (?:com|org|net|gov|edu|int) \b (?:/[\w/-]*+)?
+    | (?:[\w-]{{1,64}}+\.){{1,4}}                                      # a link without a scheme
+      (?: [a-z]{{2,20}}+ (?=/|\?\w+=) {_REST_OF_LINK} | (?:com|org|net|gov|edu|int) \b )
     | [@\#] \p{{L}} \w*+
     | (?:{"|".join(map(regex.escape, _TITLES.split()))}) \.
     | (?:[A-Za-z]\.){{2,}} | [A-HJ-Z]\. | (?:etc|al)\. (?=,|\s[a-z(]) | No\. (?=\s\d)
@@ -51,9 +54,12 @@ _SEPARATORS = regex.compile(r"[\x1c-\x1f]")
 
 
 def draft(text: str, given: Collection[Cut] = ()) -> Draft:
-    """A text's tokens, with the sentences or EDUs that it is cut into."""
-    tokens = tokenize(text, "tokens" in given)
-    if not {"sentences", "edus"} & set(given):
+    """The tokens of the canonical text, at their offsets in `text`, with any sentences or EDUs given."""
+    has_lines = bool({"sentences", "edus"} & set(given))
+    plain = canonical(text, keep_lines=has_lines)
+    tokens = tokenize(plain.text, "tokens" in given)
+    tokens = tokens._replace(offsets=plain.offsets(tokens.offsets))
+    if not has_lines:
         return Draft(tokens)
     starts = np.flatnonzero(tokens.gaps >= Gap.LINE)
     # Such line breaks say nothing about paragraphs.
