@@ -6,7 +6,7 @@ kind of a quote or on where a line was wrapped.
 
 from collections.abc import Callable
 from functools import lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,10 @@ _BLOCK_TAGS = (
     "address|article|aside|blockquote|body|center|dd|div|dl|dt|figcaption|figure|footer|h[1-6]|head|header|"
     "hr|html|li|main|nav|ol|p|pre|section|table|tbody|td|tfoot|th|thead|title|tr|ul"
 )
-_INLINE_TAGS = "a|abbr|b|big|cite|code|del|em|font|i|iframe|img|ins|link|mark|meta|q|s|small|span|strong|sub|sup|time|u|wbr"
+_INLINE_TAGS = (
+    "a|abbr|b|big|cite|code|del|em|font|i|iframe|img|ins|link|mark|meta|q|s|small|span|strong|sub|sup|"
+    "time|u|wbr"
+)
 # One attribute must have a value, or `if a <b and c> d` would hold a tag.
 _ATTRIBUTES = r"""(?:\s(?=[^<>=]*+=)(?:"[^"<]*+"|[^<>])*+|\s*+/?)"""
 # A comment or a script ends before the next one starts, which keeps the search linear.
@@ -53,6 +56,7 @@ _SPACES = regex.compile(r"\s{2,}|[^\S ]")
 #: In characters: the widths at which text is taken to be hard-wrapped.
 _NARROWEST, _WIDEST = 40, 132
 _LONGEST_LINK = 500
+_SENTENCE_ENDS = tuple('.!?"')
 #: The start and end of some characters, and what replaces them.
 Edit = tuple[int, int, str]
 
@@ -168,17 +172,27 @@ def _plain_mark(match: regex.Match[str]) -> str:
 def _line_breaks(text: str) -> list[Edit]:
     """Edits that make each single line break a space, if it only wraps a line, or else a paragraph break.
 
-    A break wraps if the next line goes on in lower case, or if its first word would not have fitted.
+    A break wraps if the next line goes on in lower case. In a text that is hard-wrapped, which shows in a
+    full line that ends within a sentence, it also wraps if the next word would not have fitted.
     """
-    lines, edits, end = text.split("\n"), [], -1
+    lines = text.split("\n")
     # A line without a space, such as a long link, could not have been wrapped.
     width = max((len(line) for line in lines if " " in line), default=0)
-    for line, following in pairwise(lines):
-        end += len(line) + 1
-        if line and following:
-            # Mending a line may have shortened it. One that ends a sentence gets no benefit of the doubt.
-            room = width if line[-1] in '.!?"' else 0.8 * width
-            is_full = _NARROWEST <= width <= _WIDEST and len(f"{line} {following.partition(' ')[0]}") > room
-            space = "" if line[-1] == "-" and line[-2:-1].isalnum() else " "
-            edits.append((end, end + 1, space if is_full or following[0].islower() else "\n\n"))
-    return edits
+    ends = accumulate(len(line) + 1 for line in lines)
+    breaks = [(end, *pair) for end, pair in zip(ends, pairwise(lines), strict=False) if all(pair)]
+
+    def is_full(line: str, following: str) -> bool:
+        # Removing entities and spaces may have shortened a line, which matters only within a sentence.
+        room = width if line.endswith(_SENTENCE_ENDS) else 0.8 * width
+        return len(line) + 1 + len(following.partition(" ")[0]) > room
+
+    is_wrapped = _NARROWEST <= width <= _WIDEST and any(
+        is_full(line, following) and not line.endswith(_SENTENCE_ENDS) for _, line, following in breaks
+    )
+
+    def mended(line: str, following: str) -> str:
+        if not (following[0].islower() or (is_wrapped and is_full(line, following))):
+            return "\n\n"
+        return "" if line[-1] == "-" and line[-2:-1].isalnum() else " "
+
+    return [(end - 1, end, mended(line, following)) for end, line, following in breaks]

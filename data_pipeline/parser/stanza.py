@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from data_pipeline.arrays import bounds, runs, strings
-from data_pipeline.errors import InputError
+from data_pipeline.errors import InputError, need
+from data_pipeline.parser.canonical import Canonical, canonical
 from data_pipeline.parser.draft import Draft
 from data_pipeline.parser.tokens import tokens_at
 from data_pipeline.tree import Spans
@@ -19,9 +20,9 @@ from data_pipeline.tree import Spans
 _CUTTERS = "tokenize,mwt"
 _ANALYSERS = "pos,lemma,depparse,constituency"
 PROCESSORS = f"{_CUTTERS},{_ANALYSERS}"
+#: The processors' models and those that they read. Others, such as for named entities, change no tree.
+_MODEL_FOLDERS = (*PROCESSORS.split(","), "pretrain", "forward_charlm", "backward_charlm")
 _BATCH_CHARACTERS = 100_000
-# Control characters that are not spaces, and that Stanza would drop as if they were.
-_DROPPED = re.compile(r"[\x80-\x84\x86-\x9f]")
 _FUNCTION_TAGS = re.compile(r"(?<=.)[-=].*")
 
 
@@ -33,11 +34,11 @@ class StanzaParser:
 
     @cached_property
     def version(self) -> str:
-        """Stanza's version, and a digest of the model files' names and sizes."""
+        """Stanza's version, and a digest of the names and sizes of the model files that parsing uses."""
         english = self._folder / "en"
         if not all(any(english.glob(f"{name}/*.pt")) for name in PROCESSORS.split(",")):
             _ = self._pipeline  # downloads them, or says how to
-        files = sorted([*self._folder.glob("resources.json"), *english.glob("*/*.pt")])
+        files = sorted(file for name in _MODEL_FOLDERS for file in english.glob(f"{name}/*.pt"))
         listing = [(file.relative_to(self._folder).as_posix(), file.stat().st_size) for file in files]
         return f"{_stanza().__version__}-{hashlib.sha256(repr(listing).encode()).hexdigest()[:12]}"
 
@@ -48,13 +49,14 @@ class StanzaParser:
         ]
 
     def _batch(self, texts: Sequence[str]) -> Iterator[Draft]:
+        plain = list(map(canonical, texts))
         # Two passes, so that the words that get analysed are exactly those that have a place in the text.
-        cut = self._pipeline.bulk_process([_DROPPED.sub("\ufffd", text) for text in texts], _CUTTERS)
+        cut = self._pipeline.bulk_process([each.text for each in plain], _CUTTERS)
         documents = [
             _stanza().Document([list(_words(sentence, each.text)) for sentence in each.sentences], each.text)
             for each in cut
         ]
-        return map(_draft, texts, self._pipeline.bulk_process(documents, _ANALYSERS))
+        return map(_draft, plain, self._pipeline.bulk_process(documents, _ANALYSERS))
 
     @cached_property
     def _folder(self) -> Path:
@@ -78,13 +80,7 @@ class StanzaParser:
 
 
 def _stanza() -> ModuleType:
-    try:
-        import stanza
-    except ImportError as error:
-        raise InputError(
-            f'Stanza cannot be imported ({error}). In the herogeo checkout, run: pip install ".[stanza]"'
-        ) from error
-    return stanza
+    return need("stanza", "stanza")
 
 
 def _words(sentence: Any, text: str) -> Iterator[dict[str, Any]]:
@@ -101,11 +97,12 @@ def _words(sentence: Any, text: str) -> Iterator[dict[str, Any]]:
             yield {"text": token.text.rstrip(), "start_char": start, "end_char": start + len(written)}
 
 
-def _draft(text: str, document: Any) -> Draft:
+def _draft(plain: Canonical, document: Any) -> Draft:
     words, lengths = list(document.iter_words()), np.array([len(each.words) for each in document.sentences])
     starts, heads = bounds(lengths)[:-1], np.array([word.head for word in words])
+    tokens = tokens_at(plain.text, [(word.start_char, word.end_char) for word in words])
     return Draft(
-        tokens_at(text, [(word.start_char, word.end_char) for word in words]),
+        tokens._replace(offsets=plain.offsets(tokens.offsets)),
         sentence_starts=starts,
         tags=strings(word.xpos for word in words),
         phrases=Spans.of(_phrases([sentence.constituency for sentence in document.sentences])),

@@ -15,6 +15,7 @@ from data_pipeline.formats.dis import read_dis
 from data_pipeline.formats.records import read_record, write_record
 from data_pipeline.formats.rs3 import read_rs3
 from data_pipeline.jobs.preprocess import parse_in_parts
+from data_pipeline.parser.canonical import canonical
 from data_pipeline.parser.draft import Draft, Gap, Tokens
 from data_pipeline.parsing import Parsing
 from data_pipeline.readers import read_input
@@ -81,7 +82,7 @@ def test_json_reads_back_with_its_text_and_blank_rows(tmp_path):
     (tree,) = parse([ARTICLE])
     lines = write_tree(tree, "json", "007", ARTICLE) + write_tree(None, "json", "blank", "", "blank text")
     first = json.loads(lines.splitlines()[0])
-    assert [ARTICLE[start:end] for start, end in first["offsets"]] == first["words"]
+    assert [canonical(ARTICLE[start:end]).text for start, end in first["offsets"]] == first["words"]
     (tmp_path / "trees.jsonl").write_text(lines)
     (part,) = parse_in_parts(read_input(tmp_path / "trees.jsonl"))
     assert part.trees == [tree, None]

@@ -9,6 +9,7 @@ from data_pipeline.formats.brackets import write_brackets
 from data_pipeline.jobs import preprocess
 from data_pipeline.jobs.preprocess import parse_in_parts
 from data_pipeline.parser.assemble import assemble
+from data_pipeline.parser.canonical import canonical, is_blank
 from data_pipeline.parser.tokens import draft, tokenize
 from data_pipeline.parsing import Parsing
 from data_pipeline.readers import read_input
@@ -29,8 +30,10 @@ def units(tree):
 
 def assert_whole(tree, text):
     tree.check("the tree")
-    assert "".join(tree.words) == "".join(text.split())
-    assert [text[start:end] for start, end in tree.offsets] == list(tree.words)
+    assert "".join(tree.words) == "".join(canonical(text).text.split())
+    assert (np.diff([0, *tree.offsets.ravel(), len(text)]) >= 0).all()
+    if canonical(text).text == text:
+        assert [text[start:end] for start, end in tree.offsets] == list(tree.words)
     relations = np.flatnonzero(tree.node_type == NodeType.RELATION)
     assert (np.bincount(tree.parent[:-1])[relations] == 2).all()
     for start, end in tree.sentences():
@@ -55,7 +58,7 @@ def test_tokens(tokens):
 @given(texts)
 def test_every_character_but_spaces_ends_up_in_one_leaf(text):
     (tree,) = parse([text])
-    if text.strip():
+    if not is_blank(text):
         assert_whole(tree, text)
     else:
         assert tree is None
@@ -66,7 +69,7 @@ ODD_TEXTS = {
     "punctuation": "?!… --- ***",
     "odd spaces": "a\xa0b\u2003c\u3000d\u1680e\u2029f\x0cg",
     "controls": "\0a\x07 \x1b[31mred\x1b[0m\x7f\x9b",
-    "zero width": "\u200b\u200d\ufeff\u2060\xad",
+    "zero width": "a\u200b\u200d\ufeff\u2060\xad",
     "marks alone": "\u0301\u0301 \u202e\ufe0f",
     "other scripts": "政府隐瞒了真相。 الحكومة تخفي الحقيقة. सरकार सच छिपा रही है। Ελλάδα",
     "html": '<div class="a"><p>It&#39;s&nbsp;late.<br/></p><script>x = 1 < 2;</script>',

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from data_pipeline.errors import InputError
 from data_pipeline.parser import stanza as adapter
+from data_pipeline.parser.canonical import canonical, is_blank
 from data_pipeline.parser.draft import Draft, Gap
 from data_pipeline.parser.parser import Parser
 from data_pipeline.parser.stanza import PROCESSORS, StanzaParser
@@ -154,10 +155,9 @@ def test_a_draft_says_what_stanza_says(parser: StanzaParser, pipeline: Any, text
     ("text", "stanzas", "ours"),
     [
         ("We won't visit New York.", "will", "won't"),
-        ("We won't visit New\n  York.", "New York", "New\n  York"),
         (f"We don't know.\n\n{LONG_ADDRESS}", "<UNK>", LONG_ADDRESS),
     ],
-    ids=["respelled", "spaces", "long"],
+    ids=["respelled", "long"],
 )
 def test_a_token_that_stanza_rewrites_stays_as_written(
     parser: StanzaParser, pipeline: Any, text: str, stanzas: str, ours: str
@@ -181,17 +181,18 @@ awkward_texts = st.lists(st.sampled_from([*PIECES, *ODD_CHARACTERS]) | st.charac
 )
 
 
-@given(st.lists(awkward_texts.filter(str.strip), min_size=1, max_size=3))
+@given(st.lists(awkward_texts.filter(lambda text: not is_blank(text)), min_size=1, max_size=3))
 @example(["\x97", "Cases\x97rose.\n\x97\nWe \x80", "_"])
 @example([f"We won't visit {LONG_ADDRESS} New \t York. We don't know."])
 def test_every_character_is_in_one_word(parser: StanzaParser, texts: list[str]) -> None:
     for text, draft in zip(texts, parser.drafts(texts), strict=True):
         found = layers(draft)
         words, edges = found["words"], np.ravel(found["offsets"]).tolist()
-        assert [text[start:end] for start, end in found["offsets"]] == words
+        if canonical(text).text == text:
+            assert [text[start:end] for start, end in found["offsets"]] == words
         assert edges == sorted(edges)
         assert all(word and word == word.strip() for word in words)
-        assert "".join("".join(words).split()) == "".join(text.split())
+        assert "".join("".join(words).split()) == "".join(canonical(text).text.split())
         assert len(found["tags"]) == len(found["heads"]) == len(found["dependencies"]) == len(words)
         assert found["heads"].count(-1) == len(found["sentence_starts"])
         assert all(0 <= start < end <= len(words) for start, end, _ in found["phrases"])
