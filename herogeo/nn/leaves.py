@@ -39,7 +39,7 @@ def leaf_rows(table: Tensor, ids: Tensor | None, weight: Tensor, dim: int) -> np
 def _earlier_equals(bits: np.ndarray) -> np.ndarray:
     """For each row, an earlier one with the same bits, or itself.
 
-    A slot of the hash table keeps the first row that falls into it. A rare collision thus costs some sharing, and no time.
+    A hash slot keeps the first row that falls into it, so a rare collision costs some sharing and no time.
     """
     rows, width = bits.shape
     factors = np.empty(width, np.uint32)
