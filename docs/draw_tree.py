@@ -53,7 +53,7 @@ def places(tree):
 
 def band(caption, top, bottom):
     return (
-        f'<rect y="{top:.0f}" width="{WIDTH}" height="{bottom - top:.0f}" rx="8" fill="{GREY}" opacity=".09"/>'
+        f'<rect y="{top:.0f}" width="{WIDTH}" height="{bottom - top:.0f}" rx="8" fill="{GREY}" opacity=".1"/>'
         f'<text x="14" y="{(top + bottom) / 2 + 4.5:.0f}" fill="{GREY}" font-size="13" text-anchor="start">'
         f"{caption}</text>"
     )
