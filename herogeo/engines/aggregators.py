@@ -5,7 +5,6 @@ so nothing waits for the device, and no group of children is ever padded.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,33 +12,10 @@ from torch import Tensor
 from torch.nn.functional import linear
 
 from herogeo.engines.interface import HEADS, send
+from herogeo.engines.levels import Parents, counts_within, rank
 
 #: Consecutive rows that have something in common: for each such value, in order, how many rows have it.
 Runs = dict[int, int]
-
-
-class Parents(NamedTuple):
-    """Sorted by level, from 0, and then by set. Their edges, one a child, are numbered in the same order."""
-
-    arity: np.ndarray
-    level: np.ndarray
-    set: np.ndarray
-
-
-def runs(outer: np.ndarray, inner: np.ndarray, count: int) -> list[Runs]:
-    """The runs of `inner` for each of `count` values of `outer`, in rows sorted by both."""
-    starts = np.flatnonzero(np.diff(outer, prepend=-1) | np.diff(inner, prepend=-1))
-    found: list[Runs] = [{} for _ in range(count)]
-    sizes = np.diff(starts, append=len(outer))
-    for place, value, size in np.stack([outer[starts], inner[starts], sizes], 1).tolist():
-        found[place][value] = size
-    return found
-
-
-def rank(group: np.ndarray) -> np.ndarray:
-    """Each row's place within its group, in rows sorted by group."""
-    sizes = np.bincount(group)
-    return np.arange(len(group)) - (sizes.cumsum() - sizes)[group]
 
 
 def _products(product: Callable, x: Tensor, matrices: Sequence[Tensor], sets: Runs) -> Tensor:
@@ -62,7 +38,7 @@ class BiGRU:
 
         parent, height = np.repeat(np.arange(len(parents.arity)), parents.arity), parents.level[-1] + 1
         level, sets, step = parents.level[parent], parents.set[parent], rank(parent)
-        self.sets, edge = runs(level, sets, height), rank(level)
+        self.sets, edge = counts_within(level, sets, height), rank(level)
         # Steps are numbered on through all the levels.
         widest = np.zeros(height, np.int64)
         np.maximum.at(widest, parents.level, parents.arity)
@@ -70,8 +46,8 @@ class BiGRU:
         order = np.argsort(stage, kind="stable")
         place = np.empty_like(order)
         place[order] = rank(stage[order])
-        self.steps = runs(level, stage[order], height)
-        self.step_sets = runs(stage[order], sets[order], widest.sum())
+        self.steps = counts_within(level, stage[order], height)
+        self.step_sets = counts_within(stage[order], sets[order], widest.sum())
         # A row of projections or of sums is two rows here, one a direction.
         mirror, direction = edge + parents.arity[parent] - 1 - 2 * step, np.arange(2)[:, None]
         reads = 2 * np.stack([edge, mirror])[:, order] + direction
@@ -119,13 +95,19 @@ class Attention:
 
         parent, height = np.repeat(np.arange(len(parents.arity)), parents.arity), parents.level[-1] + 1
         level, sets, arity = (array[parent] for array in (parents.level, parents.set, parents.arity))
-        self.sets, self.parent_sets = runs(level, sets, height), runs(parents.level, parents.set, height)
+        self.sets, self.parent_sets = (
+            counts_within(level, sets, height),
+            counts_within(parents.level, parents.set, height),
+        )
         (owner,) = send([rank(parents.level)[parent]], weights.device)
         self.owner = owner.split(np.bincount(level).tolist())
         # Siblings are projected in the order of their sets, and attend in the order of their number.
         edge, level, sets, arity = (array[arity > 1] for array in (rank(level), level, sets, arity))
         order, sizes = np.lexsort([arity, level]), np.bincount(level, minlength=height).tolist()
-        self.sibling_sets, self.arities = runs(level, sets, height), runs(level, arity[order], height)
+        self.sibling_sets, self.arities = (
+            counts_within(level, sets, height),
+            counts_within(level, arity[order], height),
+        )
         indices = send([edge, rank(level)[order], edge[order]], weights.device)
         self.siblings, self.by_arity, self.back = (index.split(sizes) for index in indices)
 

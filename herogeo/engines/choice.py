@@ -9,8 +9,8 @@ from torch import Tensor
 
 from data_pipeline.errors import InputError, need
 from data_pipeline.simd.floats import HAS_BFLOAT16
-from herogeo.engines.interface import Engine, can_be_paired
-from herogeo.recipes import Aggregator, EngineName
+from herogeo.engines.interface import AggregatorKind, Engine, can_be_paired
+from herogeo.recipes import EngineName
 
 #: The Triton kernels hold a tile's states in registers, which bounds their width.
 GPU_WIDEST = 512
@@ -19,7 +19,7 @@ GPU_PASSED_ON: str | None = None
 
 
 def choose_engine(
-    name: EngineName, leaves: Tensor, aggregator: Aggregator = "bigru", may_round: bool = False
+    name: EngineName, leaves: Tensor, aggregator: AggregatorKind = "bigru", may_round: bool = False
 ) -> Engine:
     """With `may_round`, `auto` takes bfloat16 where that can run."""
     cuda, obstacle = leaves.device.type == "cuda", _fused_obstacle(leaves, aggregator)
@@ -40,9 +40,9 @@ def choose_engine(
     return encode if aggregator == "bigru" else partial(encode, aggregator=aggregator)
 
 
-def _fused_obstacle(leaves: Tensor, aggregator: Aggregator) -> str | None:
+def _fused_obstacle(leaves: Tensor, aggregator: AggregatorKind) -> str | None:
     if aggregator != "bigru":
-        return f"the Bi-GRU, not {aggregator}"
+        return f"the Bi-GRU, not the {aggregator} aggregator"
     if leaves.dtype != torch.float32 or leaves.device.type not in ("cpu", "cuda"):
         return f"float32 on a CPU or on CUDA, not {leaves.dtype} on {leaves.device}"
     if leaves.device.type == "cuda" and leaves.shape[1] > GPU_WIDEST:

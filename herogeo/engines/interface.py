@@ -7,12 +7,13 @@ Each one is a function `encode(leaves, forest, weights)`:
     weights  a sequence of weight sets: a list of matrices, or one tensor that stacks them.
              A Bi-GRU's set is (3 half, 6 half), where half = dim / 2; see `gate`. Attention's is
              (4 dim, dim): Q, K, V and O, one above the other, each as `torch.nn.Linear` holds it.
+             A custom aggregator's set is the PyG `Aggregation` itself.
 
 It returns `NodeVectors`, with gradients for `leaves` and `weights`.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -24,6 +25,7 @@ from herogeo.recipes import Aggregator
 
 UPDATE, CANDIDATE, RESET = range(3)
 HEADS = 10
+AggregatorKind = Literal[Aggregator, "custom"]
 
 
 class Forest(NamedTuple):
@@ -67,7 +69,7 @@ def gate(weight: Tensor, which: int) -> tuple[Tensor, Tensor]:
     return both[:, : 2 * half], both[:, 2 * half :]
 
 
-def initial_weight(dim: int, aggregator: Aggregator = "bigru") -> Tensor:
+def initial_weight(dim: int, aggregator: AggregatorKind = "bigru") -> Tensor:
     """One weight set, drawn so that a vector keeps about its length from one level to the next."""
     if aggregator == "attention":
         if dim < HEADS or dim % HEADS:

@@ -1,15 +1,27 @@
 """The paper's equations, a node at a time. Read this one; the others are tested against it."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor
 
-from herogeo.engines.interface import CANDIDATE, HEADS, RESET, UPDATE, Forest, NodeVectors, Weights, gate
-from herogeo.recipes import Aggregator
+from herogeo.engines.interface import (
+    CANDIDATE,
+    HEADS,
+    RESET,
+    UPDATE,
+    AggregatorKind,
+    Forest,
+    NodeVectors,
+    gate,
+)
+from herogeo.engines.levels import run_aggregation
 
 
-def encode(leaves: Tensor, forest: Forest, weights: Weights, aggregator: Aggregator = "bigru") -> NodeVectors:
+def encode(leaves: Tensor, forest: Forest, weights: Any, aggregator: AggregatorKind = "bigru") -> NodeVectors:
     """Every node's vector; see `interface.py` for the arguments."""
-    combine = {"bigru": aggregate, "attention": attend}[aggregator]
+    combine: Any = {"bigru": aggregate, "attention": attend, "custom": _custom}[aggregator]
     sets = list(weights)
     children: list[list[Tensor]] = [[] for _ in forest.parent]
     vectors = []
@@ -57,3 +69,8 @@ def attend(children: list[Tensor], weight: Tensor) -> Tensor:
     ]
     mean = (torch.cat(heads, 1) @ w_o.T).mean(0)
     return mean / mean.square().mean().clamp(min=1).sqrt()
+
+
+def _custom(children: list[Tensor], aggregation: Callable) -> Tensor:
+    x = torch.stack(children)
+    return run_aggregation(x, aggregation, x.new_zeros(len(x), dtype=torch.long), 1)[0]

@@ -5,8 +5,9 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn.aggr import Aggregation
 
-from herogeo.engines.aggregators import AGGREGATORS, Parents
+from herogeo.engines.aggregators import AGGREGATORS
 from herogeo.engines.interface import initial_weight
+from herogeo.engines.levels import Parents
 from herogeo.recipes import Aggregator
 
 

@@ -135,7 +135,9 @@ def _node_types(graph: Data, is_leaf: np.ndarray, parent: np.ndarray) -> np.ndar
 
 
 def _label_ids(graph: Data, is_leaf: np.ndarray, encoder: Labelling) -> np.ndarray:
-    if encoder.variant != "attribute":
+    """(nodes,) in the encoder's numbers. Other variants ignore labels, but a readout may count them."""
+    has_named_labels = "label_id" in graph.stores[0] and "label_names" in graph.stores[0]
+    if encoder.variant != "attribute" and not (has_named_labels and encoder.labels):
         return np.full(len(is_leaf), -1)
     if "label_id" not in graph.stores[0]:
         raise InputError("the attribute variant needs each node's `label_id`. Without labels, use `unified`.")

@@ -2,10 +2,17 @@
 
 import numpy as np
 import torch
+from hypothesis import strategies as st
 
 from herogeo.engines.interface import Forest, initial_weight
 
 LEAVES, SETS = 7, 3
+#: Trees as [label, child, ...].
+NESTED = st.recursive(
+    st.sampled_from("xyz"),
+    lambda below: st.builds(lambda a, b: [a, *b], st.sampled_from("AB"), st.lists(below, min_size=1)),
+    max_leaves=12,
+).map(lambda tree: ["A", tree])
 
 
 def forest_of(arities, seed=0):

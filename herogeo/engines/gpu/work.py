@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from herogeo.engines.aggregators import rank
 from herogeo.engines.interface import Forest
+from herogeo.engines.levels import rank
 from herogeo.engines.schedule import Schedule, schedule
 
 #: The most jobs in a tile, and the most edges that one program sums into a weight gradient.

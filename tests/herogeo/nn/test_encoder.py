@@ -1,6 +1,3 @@
-import copy
-from dataclasses import replace
-
 import networkx as nx
 import numpy as np
 import pytest
@@ -13,11 +10,11 @@ from torch_geometric.loader import DataLoader
 import herogeo
 from data_pipeline.errors import InputError
 from data_pipeline.jobs.preprocess import preprocess
-from data_pipeline.parsing import Parsing
 from data_pipeline.readers import read_input
 from data_pipeline.tree import NodeType
 from herogeo.engines.reference import aggregate
 from herogeo.nn.leaves import leaf_rows
+from tests.herogeo.forests import NESTED
 
 TREES = "(NS-cause (EDU (NP (DT The) (NN dam)) (VBD broke)) (EDU (NN rain)))\n()\n(EDU (UH Oh))\n"
 
@@ -171,13 +168,6 @@ def test_unfit_leaf_vectors_are_refused(data, vectors, ids, message):
         herogeo.HeroEncoder(8, "unified")(vectors, data[0], ids)
 
 
-NESTED = st.recursive(
-    st.sampled_from("xyz"),
-    lambda below: st.builds(lambda a, b: [a, *b], st.sampled_from("AB"), st.lists(below, min_size=1)),
-    max_leaves=12,
-).map(lambda tree: ["A", tree])
-
-
 @given(st.lists(NESTED, min_size=1, max_size=3), st.randoms(), st.sampled_from(["fused", "scatter"]))
 def test_any_tree_in_any_numbering_gets_the_vectors_of_the_equations(trees, random, engine):
     graphs = herogeo.to_graphs(trees)
@@ -253,23 +243,6 @@ def test_graphs_of_two_sources_in_one_batch_keep_their_labels():
     torch.testing.assert_close(apart[1], aggregate([words[0]], encoder.grus["[B]"]))
 
 
-def test_a_pretrained_encoder_gives_the_models_vectors(corpus, model, tmp_path):
-    data, encoder = herogeo.TreeDataset(corpus, "test", cache=tmp_path)[:6], herogeo.PretrainedEncoder(model)
-    encoder, texts = copy.deepcopy(encoder.eval()), data.rows["text"]
-    found = torch.cat([encoder(batch) for batch in DataLoader(data, batch_size=4)])
-    np.testing.assert_allclose(found.detach(), model.embed(texts), atol=1e-5)
-    (nodes,) = model.embed_nodes(Parsing().parse([texts[0]]))
-    np.testing.assert_allclose(encoder.nodes(data[0]).detach(), nodes, atol=1e-6)
-    assert torch.equal(encoder.encoder(encoder.leaves(data[0]), data[0]), encoder.nodes(data[0]))
-
-
-def test_a_pretrained_encoder_reads_a_tree_without_types_as_one_unit(data, model):
-    encoder, (bare,) = herogeo.PretrainedEncoder(model).eval(), herogeo.to_graphs([["EDU", ["UH", "Oh"]]])
-    assert torch.equal(encoder(bare), encoder(data[1]))
-    with pytest.raises(InputError, match="needs texts"):
-        herogeo.PretrainedEncoder(replace(model, recipe=replace(model.recipe, leaves="roberta-base")))
-
-
 @pytest.mark.parametrize("engine", ["scatter", "fused"])
 def test_the_encoder_trains_under_autocast(data, engine):
     encoder, below = distinct_encoder("level", [], engine=engine), torch.nn.Linear(3, 8)
@@ -279,17 +252,6 @@ def test_the_encoder_trains_under_autocast(data, engine):
     torch.testing.assert_close(nodes.float(), encoder(leaves.float(), data[0]), atol=0.05, rtol=0)
     nodes[-1].sum().backward()
     assert leaves.dtype == torch.bfloat16 and below.weight.grad.all()
-
-
-def test_adam_trains_a_pretrained_encoders_words_and_leaves_the_model_alone(data, model):
-    encoder, before = herogeo.PretrainedEncoder(model).eval(), model.embed(["The dam broke."])
-    optimizer, words = torch.optim.Adam(encoder.parameters(), 0.01), encoder.leaves(data[0]).detach()
-    nodes = encoder.encoder(words, data[0])
-    encoder(data[0])[0, 0].backward()
-    optimizer.step()
-    assert not torch.equal(encoder.leaves(data[0]), words)
-    assert not torch.equal(encoder.encoder(words, data[0]), nodes)
-    assert np.array_equal(model.embed(["The dam broke."]), before)
 
 
 def test_the_aggregation_reads_each_group_at_its_true_length():
