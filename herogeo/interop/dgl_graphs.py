@@ -10,8 +10,9 @@ if TYPE_CHECKING:
 
 
 def to_dgl(graph: "Data | Tree") -> Any:
-    """A tree, a graph or a batch, with edges from child to parent, as `dgl.prop_nodes_topo` takes them.
+    """The DGL graph of a tree, a PyG graph or a batch. It needs the `dgl` extra.
 
+    Edges go from child to parent, as `dgl.prop_nodes_topo` takes them.
     `ndata` has the attributes of the nodes, and `word_id`, which is -1 above the words.
     """
     dgl = need("dgl", "dgl")

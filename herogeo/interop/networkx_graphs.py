@@ -12,19 +12,25 @@ _FOR_OTHER_TREES = "For a tree that is not a document's, use herogeo.to_graphs."
 
 
 def to_networkx(tree: Tree) -> nx.DiGraph:
-    """With edges from parent to child, as networkx has its trees, and only values that GraphML can hold.
+    """A parsed tree as a `DiGraph` with edges from parent to child, and only values that GraphML can hold.
 
     Each node has `type`, `label` (a word's is the word), `position` among its siblings, and `start` and
     `end` in the text. A word also has `starts_sentence`, `starts_paragraph` and, if those were parsed,
     `dependency` and `head`, which is a node or -1.
     """
-    graph, positions = nx.DiGraph(), levels_and_positions(tree.parent.astype(np.int64))[1].tolist()
+    if not isinstance(tree, Tree):
+        raise InputError(f"to_networkx takes one Tree from the parser, not {type(tree).__name__}")
+    tree.check("the tree")
+    graph = nx.DiGraph()
+    positions = levels_and_positions(tree.parent.astype(np.int64))[1].tolist()
     for node, (start, end) in enumerate(tree.character_spans().tolist()):
-        kind, label = NodeType(tree.node_type[node]).name.lower(), tree.node_label[node]
+        kind = NodeType(tree.node_type[node]).name.lower()
+        label = tree.node_label[node]
         graph.add_node(node, type=kind, label=label, position=positions[node], start=start, end=end)
     graph.add_edges_from((parent, node) for node, parent in enumerate(tree.parent[:-1].tolist()))
     leaves = np.flatnonzero(tree.node_type == NodeType.WORD).tolist()
-    sentences, paragraphs = set(tree.sentence_starts.tolist()), set(tree.paragraph_starts.tolist())
+    sentences = set(tree.sentence_starts.tolist())
+    paragraphs = set(tree.paragraph_starts.tolist())
     for word, node in enumerate(leaves):
         own = graph.nodes[node]
         own.update(label=tree.words[word], starts_sentence=word in sentences)
@@ -36,13 +42,16 @@ def to_networkx(tree: Tree) -> nx.DiGraph:
 
 
 def from_networkx(graph: nx.DiGraph) -> Tree:
-    """The reverse of `to_networkx`. Siblings go by `position`, or without it by the order of their edges."""
+    """The `Tree` of a graph as `to_networkx` makes it.
+
+    Siblings are ordered by `position`, or without it by the order of their edges.
+    """
     keys, parent = post_order(graph)
     nodes = [graph.nodes[key] for key in keys]
     try:
         kinds = [NodeType[str(node["type"]).upper()] for node in nodes]
         leaves = [key for key, kind in zip(keys, kinds, strict=True) if kind == NodeType.WORD]
-        # As text, which is what some file formats make of keys.
+        # Keys are compared as text, because some file formats turn them into text.
         numbers = {"-1": -1} | {str(key): number for number, key in enumerate(leaves)}
         words = [graph.nodes[key] for key in leaves]
         record = {
@@ -58,7 +67,7 @@ def from_networkx(graph: nx.DiGraph) -> Tree:
         }
     except KeyError as error:
         raise InputError(
-            f"the nodes are not as to_networkx makes them (see {error}). {_FOR_OTHER_TREES}"
+            f"a node lacks what to_networkx gives it, or has an unknown value: {error}. {_FOR_OTHER_TREES}"
         ) from error
     tree = read_record(record, "the graph")
     assert tree is not None

@@ -6,6 +6,8 @@ import nltk
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch_geometric.data import Batch, Data, HeteroData
 
 from data_pipeline.arrays import strings
@@ -40,6 +42,21 @@ def test_what_is_no_documents_tree_is_refused(tree):
     for graph in (to_networkx(tree).reverse(), nx.path_graph(2), nx.DiGraph([(0, 1), (1, 0)]), nx.DiGraph()):
         with pytest.raises(InputError, match="from parent to child"):
             from_networkx(graph)
+
+
+@given(st.data())
+def test_a_tree_with_a_wrong_parent_is_not_walked(tree, data):
+    parent = tree.parent.copy()
+    node = data.draw(st.integers(0, len(tree) - 2))
+    parent[node] = data.draw(st.integers(-(2**31), node) | st.integers(len(tree), 2**31 - 1))
+    for convert in (to_networkx, lambda damaged: to_graphs([damaged])):
+        with pytest.raises(InputError, match="expected relations over EDUs"):
+            convert(replace(tree, parent=parent))
+
+
+def test_a_blank_texts_missing_tree_is_refused():
+    with pytest.raises(InputError, match="one Tree"):
+        to_networkx(None)
 
 
 def test_every_kind_of_tree_gives_the_same_graph():
