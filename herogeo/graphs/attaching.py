@@ -29,11 +29,12 @@ def attach_embeddings(
     """Give each node the embedding that has its id. The graph is changed in place, and returned.
 
     Args:
+        graph: a `Data` or `HeteroData`.
         embeddings: a file from `herogeo embed`, or `(ids, vectors)`.
         ids: each node's id, or the attribute that holds them. Ids are compared as text.
         node_type: which nodes of a `HeteroData`.
-        name: the attribute to set.
-        missing: what to do about a node without an embedding, or with the NaNs of a blank text.
+        name: the attribute to set, to a float32 tensor of (nodes, dim).
+        missing: "error" refuses a node that has no embedding or a blank text; "zeros" gives it zeros.
     """
     check_choice("value of `missing`", missing, ("error", "zeros"))
     if isinstance(graph, HeteroData):
@@ -67,7 +68,8 @@ def _table(embeddings: Any) -> tuple[pd.Index, np.ndarray]:
         embeddings = read_embeddings(embeddings)
     if not isinstance(embeddings, tuple | list) or len(embeddings) != 2:
         raise InputError("give the embeddings as a file, or as the pair (ids, vectors)")
-    ids, vectors = _as_text(embeddings[0]), embeddings[1]
+    ids, vectors = embeddings
+    ids = _as_text(ids)
     vectors = vectors.float().numpy(force=True) if isinstance(vectors, torch.Tensor) else np.asarray(vectors)
     if vectors.ndim != 2 or len(vectors) != len(ids):
         raise InputError(f"{len(ids)} ids need as many vectors, one a row; got the shape {vectors.shape}")

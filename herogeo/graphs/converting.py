@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
+import torch
 from torch_geometric.data import Data
 
 from data_pipeline.errors import InputError
@@ -14,10 +15,17 @@ from herogeo.graphs.ordering import post_order
 
 
 class Graphs(list[Data]):
-    """A list of graphs, whose `label_id` are places in `labels`, and whose `word_id` in `vocabulary`."""
+    """A list of graphs. Their `label_id` are places in `labels`, and their `word_id` in `vocabulary`."""
 
     labels: list[str]
     vocabulary: list[str]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """`torch.load(weights_only=True)` can pass the items to the constructor, but not append them."""
+        return Graphs, (list(self),), vars(self)
+
+
+torch.serialization.add_safe_globals([Graphs])
 
 
 class _Listed(NamedTuple):
@@ -26,7 +34,7 @@ class _Listed(NamedTuple):
     parent: np.ndarray
     labels: list[str | None]  #: None at a leaf
     words: list[str]
-    more: dict[str, Any]
+    attributes: dict[str, Any]  #: any others that the graph is to have
 
 
 def to_graphs(trees: Iterable[Any]) -> Graphs:
@@ -37,18 +45,21 @@ def to_graphs(trees: Iterable[Any]) -> Graphs:
     - a networkx `DiGraph` with edges from parent to child (see `herogeo.from_networkx` for their order).
       A node's name is its `word` or `label`, or else its key. The graph's `origin` holds the keys;
     - a `Tree` from the parser.
+
+    The result is a list, whose `labels` and `vocabulary` name the graphs' `label_id` and `word_id`.
     """
     listed = [_listed(tree, number) for number, tree in enumerate(trees)]
     graphs = Graphs()
     graphs.labels = sorted({label for tree in listed for label in tree.labels if label is not None})
     graphs.vocabulary = sorted({word for tree in listed for word in tree.words})
     label_ids: dict[str | None, int] = {label: number for number, label in enumerate(graphs.labels)}
-    word_ids, names = {word: number for number, word in enumerate(graphs.vocabulary)}, Names(graphs.labels)
-    for parent, labels, words, more in listed:
+    word_ids = {word: number for number, word in enumerate(graphs.vocabulary)}
+    label_names = set(graphs.labels)
+    for parent, labels, words, attributes in listed:
         label_id = np.array([label_ids.get(label, -1) for label in labels])
         word_id = np.array([word_ids[word] for word in words])
-        own = {"label_id": label_id, "word_id": word_id, "words": Names(words), "label_names": names}
-        graphs.append(tree_graph(parent, **own, **more))
+        names = {"words": Names(words), "label_names": label_names}
+        graphs.append(tree_graph(parent, label_id=label_id, word_id=word_id, **names, **attributes))
     return graphs
 
 
@@ -66,9 +77,14 @@ def _listed(tree: Any, number: int) -> _Listed:
 
 
 def _nested(tree: Any, number: int) -> _Listed:
-    """Each node is met before its children, and the youngest child first: post-order, backwards."""
-    names, above, waiting = list[Any](), list[int](), [(tree, -1, 0)]
-    path: dict[int, None] = {}
+    """List a nested tree without recursion, as it may be thousands of levels deep.
+
+    The walk meets each node before its children, and the last child first. Reversed, that is post-order.
+    """
+    names: list[Any] = []
+    above: list[int] = []
+    waiting = [(tree, -1, 0)]
+    path: dict[int, None] = {}  # the lists from the root down to the current one
     while waiting:
         node, parent, depth = waiting.pop()
         if isinstance(node, list | tuple):
@@ -89,8 +105,9 @@ def _nested(tree: Any, number: int) -> _Listed:
     return _named(parents, names[::-1])
 
 
-def _named(parent: np.ndarray, names: list[Any], **more: Any) -> _Listed:
+def _named(parent: np.ndarray, names: list[Any], **attributes: Any) -> _Listed:
+    """A name is a label at a node with children, and a word at a leaf."""
     inner = (np.bincount(parent[:-1], minlength=len(parent)) > 0).tolist()
     labels = [str(name) if is_inner else None for name, is_inner in zip(names, inner, strict=True)]
     words = [str(name) for name, is_inner in zip(names, inner, strict=True) if not is_inner]
-    return _Listed(parent, labels, words, more)
+    return _Listed(parent, labels, words, attributes)

@@ -1,21 +1,24 @@
-"""What a tree's graph holds."""
+"""The attributes of a tree's graph, and how such a graph is saved."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from multiprocessing.reduction import ForkingPickler
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch_geometric.data import Data
+from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
+from torch_geometric.data.storage import GlobalStorage
 
 from data_pipeline.arrays import strings
 from data_pipeline.tree import levels_and_positions
 
 
 class Names:
-    """Strings that ride along with a graph.
+    """A read-only list of strings, such as a graph's words, that PyG leaves alone.
 
-    PyG takes a list or an array for an attribute of the nodes or edges whenever their number happens to
-    match, and its transforms then cut it up. It leaves this alone.
+    PyG takes a real list for an attribute of the nodes or edges whenever its length happens to match, and
+    `graph.to(device)` visits each of its items.
     """
 
     def __init__(self, values: Iterable[Any]) -> None:
@@ -36,17 +39,35 @@ class Names:
     def __repr__(self) -> str:
         return f"[{len(self)}]"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Names are saved as a plain list, so that a file of graphs holds no class of ours."""
+        return list, (list(self),)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+
+# Names stay as they are on their way from a DataLoader's worker.
+ForkingPickler.register(Names, lambda names: (Names, (names.values,)))
+# PyG lets `torch.load(weights_only=True)` make a `Data`, but not these parts that every `Data` has.
+torch.serialization.add_safe_globals([DataEdgeAttr, DataTensorAttr, GlobalStorage])
+
 
 def tree_graph(parent: np.ndarray, **attributes: Any) -> Data:
-    """Of a sound tree in post-order. Arrays among the attributes become tensors of int64."""
-    parent, graph = parent.astype(np.int64), Data()
-    edges = np.empty((2, len(parent) - 1), np.int64)
-    edges[0], edges[1] = np.arange(len(parent) - 1), parent[:-1]
+    """The graph of a valid tree in post-order, with `edge_index`, `level`, `position` and `num_nodes`.
+
+    Args:
+        parent: (nodes,) each node's parent, with -1 at the root. It is empty for a blank text.
+        attributes: further attributes of the graph. Arrays become tensors of int64.
+    """
+    parent = parent.astype(np.int64)
+    edge_index = np.array([np.arange(len(parent) - 1), parent[:-1]])
     level, position = levels_and_positions(parent)
-    own = {"edge_index": edges, "level": level, "position": position, "num_nodes": len(parent)}
-    # Straight into the store: for a short text, setting attributes would take longer than encoding it.
-    (store,) = graph.stores
-    for name, value in (own | attributes).items():
-        is_array = isinstance(value, np.ndarray)
-        store[name] = torch.from_numpy(value.astype(np.int64, copy=False)) if is_array else value
+    structure = {"edge_index": edge_index, "level": level, "position": position, "num_nodes": len(parent)}
+    graph = Data()
+    # For a short text, setting attributes through PyG's accessors would take longer than encoding it.
+    graph._store._mapping = {
+        name: torch.from_numpy(value.astype(np.int64, copy=False)) if isinstance(value, np.ndarray) else value
+        for name, value in (structure | attributes).items()
+    }
     return graph

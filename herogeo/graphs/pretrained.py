@@ -8,31 +8,32 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch_geometric.data import Batch as Graphs
-from torch_geometric.data import Data
+from torch.nn import functional
+from torch_geometric.data import Batch, Data
 
+from data_pipeline.arrays import bounds, runs
 from data_pipeline.errors import InputError
-from herogeo.hero.batches import Batch, Numbering
+from herogeo.engines.interface import to_device
+from herogeo.graphs.dataset import TreeDataset
+from herogeo.hero.batches import Batch as TreeBatch
+from herogeo.hero.batches import Numbering
 from herogeo.model.model import Model, load
-from herogeo.nn.boundary import flatten
+from herogeo.nn.boundary import check_range, flatten, integers
 from herogeo.nn.encoder import HeroEncoder
-from herogeo.nn.lexicon import Bags
+from herogeo.nn.lexicon import Bags, Lexicon
 
 _MOST_WORDS_KEPT = 200_000
 
 
 class PretrainedEncoder(nn.Module):
-    """Gives each graph of a batch the vector that `model.embed` gives its text, with gradients.
+    """Gives each text's tree the vector that `model.embed` gives the text, with gradients.
 
     It holds a copy of the model's weights, so training it leaves the model as it is. It reads a graph's
-    `words` and label names, and so takes graphs from any `TreeDataset` or from `to_graphs`.
+    words and labels by name, and so takes graphs from any `TreeDataset` or from `to_graphs`.
 
     Args:
-        model: a model or its folder; by default the bundled one.
+        model: a model or its folder, from `herogeo train` or `herogeo pretrain`; by default the bundled one.
     """
-
-    _numbers: Numbering  #: of the words met so far
-    _known: Bags  #: their bags
 
     def __init__(self, model: Model | str | Path | None = None) -> None:
         super().__init__()
@@ -42,61 +43,134 @@ class PretrainedEncoder(nn.Module):
                 f"this model's leaves come from {model.recipe.leaves}, which needs texts, not graphs. "
                 "Use a model that was trained without --leaves."
             )
+        #: The width of a text's vector. A node's is `encoder.dim`.
         self.dim = model.embed_trees([]).shape[1]
         network: Any = deepcopy(model.network)
         network.words = _DenseWords(network.words)
         self.network = network
-        self._forget()
+        self._bag_cache = _BagCache(self.network.words.lexicon)
         self.train()
 
     @property
     def encoder(self) -> HeroEncoder:
+        """The tree encoder, which takes what `leaves` gives."""
         return self.network.encoder
 
     @property
     def words(self) -> nn.Module:
-        """The word vectors. `words.requires_grad_(False)` holds them still."""
+        """The word vectors. `words.requires_grad_(False)` freezes them."""
         return self.network.words
 
-    def forward(self, graph: Data) -> Tensor:
-        """(graphs, dim)."""
-        bags, leaf = self._bags(graph)
-        flat = flatten(graph, leaf, self.encoder)
-        edges = np.append(0, np.flatnonzero(flat.parent < 0) + 1)
-        if len(edges) - 1 != (graph.num_graphs if isinstance(graph, Graphs) else 1):
-            raise InputError("each graph must be one tree, with one root")
-        return self.network.embed(Batch(bags, flat.leaf, flat.parent, flat.node_type, flat.label_id, edges))
+    # The engines are compiled already, and torch.compile cannot trace into them.
+    @torch.compiler.disable
+    def forward(self, trees: Data | TreeDataset, text_id: Tensor | None = None) -> Tensor:
+        """A vector for each text. A blank text gives zeros.
 
+        Args:
+            trees: a tree's graph, a batch of them, or a `TreeDataset`.
+            text_id: (n,) places in the `TreeDataset`, such as one for each node of your own graph.
+                -1 stands for no text, and gives zeros. A text that is named twice is encoded once.
+
+        Returns:
+            (trees, dim), or (n, dim) with `text_id`.
+        """
+        if isinstance(trees, TreeDataset):
+            return self._embed_texts(trees, torch.arange(len(trees)) if text_id is None else text_id)
+        if text_id is not None:
+            raise InputError(f"`text_id` holds places in a TreeDataset, but got {type(trees).__name__}")
+        return self._embed(trees)
+
+    @torch.compiler.disable
     def nodes(self, graph: Data) -> Tensor:
-        """(nodes, dim)."""
-        bags, leaf = self._bags(graph)
+        """(nodes, encoder.dim): a vector for each node of a tree's graph, or of a batch of them."""
+        bags, leaf = self._bags(_word_lists(graph))
         return self.encoder(self.words(bags), graph, torch.from_numpy(leaf))
 
+    @torch.compiler.disable
     def leaves(self, graph: Data) -> Tensor:
-        """(words, dim): what `encoder` takes."""
-        bags, leaf = self._bags(graph)
+        """(words, encoder.dim): a vector for each word of a tree's graph, or of a batch of them."""
+        bags, leaf = self._bags(_word_lists(graph))
         table = self.words(bags)
-        return table.index_select(0, torch.from_numpy(leaf).to(table.device))
+        return table.index_select(0, to_device(leaf, table.device))
 
-    def _bags(self, graph: Data) -> tuple[Bags, np.ndarray]:
-        """Those of the graph's distinct words, and each word's place among them."""
-        if not isinstance(graph, Data) or "words" not in graph:
-            raise InputError("this needs a graph with `words`, as TreeDataset and to_graphs make them")
+    def _embed(self, graph: Data) -> Tensor:
+        word_lists = _word_lists(graph)
+        has_tree = np.array([len(words) > 0 for words in word_lists])
+        if not has_tree.any():
+            return self._zeros(len(has_tree))
+        bags, leaf = self._bags(word_lists)
+        flat = flatten(graph, leaf, self.encoder)
+        edges = np.append(0, np.flatnonzero(flat.parent < 0) + 1)
+        if len(edges) - 1 != has_tree.sum():
+            raise InputError("each graph must be one tree, with one root")
+        batch = TreeBatch(bags, flat.leaf, flat.parent, flat.node_type, flat.label_id, edges)
+        vectors = self.network.embed(batch)
+        return vectors if has_tree.all() else _rows(vectors, np.where(has_tree, bounds(has_tree)[:-1], -1))
+
+    def _embed_texts(self, texts: TreeDataset, text_id: Tensor) -> Tensor:
+        places = integers(text_id, "text_id", None)
+        check_range(places, "text_id", -1, len(texts), "texts of the data set")
+        distinct = np.unique(places[places >= 0])
+        graphs = [texts[place] for place in distinct.tolist()]
+        # Without gradients, memory then stays bounded however many texts are asked for.
+        parts = runs((graph.num_nodes for graph in graphs), self.network.pass_size)
+        vectors = [self._embed(Batch.from_data_list(graphs[part])) for part in parts]
+        rows = np.where(places >= 0, np.searchsorted(distinct, places), -1)
+        return _rows(torch.cat(vectors or [self._zeros(0)]), rows)
+
+    def _zeros(self, count: int) -> Tensor:
+        return self.network.words.weight.new_zeros(count, self.dim)
+
+    def _bags(self, word_lists: list[Any]) -> tuple[Bags, np.ndarray]:
+        """The bags of the distinct words, and each word's place among them."""
+        dtype = self.network.words.weight.dtype
+        if dtype not in (torch.float32, torch.float64):
+            raise InputError(
+                f"PretrainedEncoder's weights must be float32 or float64, not {dtype}. "
+                "For lower precision, call it under torch.autocast."
+            )
+        bags, leaf = self._bag_cache.of(np.concatenate([np.asarray(own[:], object) for own in word_lists]))
+        return (bags if dtype == torch.float32 else bags._replace(weights=bags.weights.astype(float))), leaf
+
+
+class _BagCache:
+    """The bags of the words met so far. Cutting a word into pieces is slow, so it is done once."""
+
+    def __init__(self, lexicon: Lexicon) -> None:
+        self._lexicon = lexicon
+        self._clear()
+
+    def of(self, words: np.ndarray) -> tuple[Bags, np.ndarray]:
+        """The bags of the distinct words, and each word's place among them."""
         if len(self._numbers) > _MOST_WORDS_KEPT:
-            self._forget()
-        lists = graph.words if isinstance(graph, Graphs) else [graph.words]
-        numbers = self._numbers.of(np.concatenate([np.asarray(words[:], object) for words in lists]))
-        # Cutting a word into pieces is slow, so it is done once.
-        old = self._known
-        if fresh := len(self._numbers) - (len(old.edges) - 1):
-            new = self.network.words.lexicon.bags(list(islice(reversed(self._numbers), fresh))[::-1])
-            new = new._replace(edges=new.edges[1:] + old.edges[-1])
-            self._known = Bags(*map(np.append, old, new))
+            self._clear()
+        numbers = self._numbers.of(words)
+        known = self._bags
+        if new_count := len(self._numbers) - (len(known.edges) - 1):
+            new = self._lexicon.bags(list(islice(reversed(self._numbers), new_count))[::-1])
+            new = new._replace(edges=new.edges[1:] + known.edges[-1])
+            self._bags = Bags(*map(np.append, known, new))
         distinct, leaf = np.unique(numbers, return_inverse=True)
-        return self._known.take(distinct), leaf
+        return self._bags.take(distinct), leaf
 
-    def _forget(self) -> None:
-        self._numbers, self._known = Numbering(), self.network.words.lexicon.bags([])
+    def _clear(self) -> None:
+        self._numbers = Numbering()
+        self._bags = self._lexicon.bags([])
+
+
+def _word_lists(graph: Data) -> list[Any]:
+    """The words of each graph in a batch, or of the one graph."""
+    if not isinstance(graph, Data) or not hasattr(graph, "words"):
+        raise InputError(
+            "this needs a tree's graph with `words`, as TreeDataset and to_graphs make them. For a graph "
+            "with a text at each node, pass a TreeDataset of the texts and each node's place in it."
+        )
+    return graph.words if isinstance(graph, Batch) else [graph.words]
+
+
+def _rows(table: Tensor, rows: np.ndarray) -> Tensor:
+    """`table[rows]`, with zeros for -1."""
+    return functional.pad(table, (0, 0, 1, 0)).index_select(0, to_device(rows + 1, table.device))
 
 
 class _DenseWords(nn.Module):
@@ -105,6 +179,10 @@ class _DenseWords(nn.Module):
     def __init__(self, vectors: Any) -> None:
         super().__init__()
         self.vectors, self.lexicon = vectors, vectors.lexicon
+
+    @property
+    def weight(self) -> Tensor:
+        return self.vectors.weight
 
     def forward(self, bags: Bags) -> Tensor:
         weights = {name: _Dense.apply(weight) for name, weight in self.vectors.named_parameters()}

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,12 @@ from data_pipeline.parsing import Parsing
 from data_pipeline.readers import Columns, read_input
 from data_pipeline.storage.digests import digest
 from data_pipeline.storage.files import location
-from herogeo.graphs.store import Entry, Store, stored
+from herogeo.graphs.store import Entry, Store, open_or_write
 from herogeo.hero.batches import Numbering, numbered
 from herogeo.model.model import as_documents
 
-_FORMAT = 1
+_FORMAT = 2
+_FILE = "trees.arrow"
 
 
 def tree_store(
@@ -27,14 +29,17 @@ def tree_store(
     cache: str | Path | None,
     force: bool,
 ) -> Store:
-    """Nothing is written beside the input, which may be read-only."""
+    """The store of an input's trees. The arguments are `TreeDataset`'s.
+
+    Nothing is written beside the input, which may be read-only.
+    """
     folder = Path(cache or pooch.os_cache("herogeo") / "graphs").expanduser().absolute()
     if isinstance(root, str | os.PathLike):
         path = location(str(root))
         name = str(path.absolute() if path.exists() else root)
         if is_corpus(path) and not (columns or parsing):
-            file, stamp = folder / digest(name) / "trees.arrow", digest(_FORMAT, corpus_digest(path))
-            return stored(file, stamp, lambda shared: _entries(name, shared), force)
+            stamp = digest(_FORMAT, corpus_digest(path))
+            return open_or_write(folder / digest(name) / _FILE, stamp, partial(_entries, name), force)
         documents = read_input(str(root), columns)
         content = documents.digest()
     else:
@@ -44,19 +49,22 @@ def tree_store(
 
     def parsed(shared: dict[str, Any]) -> Iterator[Entry]:
         preprocess(documents, home / "corpus", parsing)
-        return _entries(str(home / "corpus"), shared)
+        # The texts of a list are known only by their places, so none may be left out.
+        return _entries(str(home / "corpus"), shared, keep_blank=not isinstance(root, str | os.PathLike))
 
     stamp = digest(_FORMAT, content, (parsing or Parsing()).info())
-    return stored(home / "trees.arrow", stamp, parsed, force)
+    return open_or_write(home / _FILE, stamp, parsed, force)
 
 
-def _entries(corpus: str, shared: dict[str, Any]) -> Iterator[Entry]:
+def _entries(corpus: str, shared: dict[str, Any], keep_blank: bool = False) -> Iterator[Entry]:
+    """The corpus's documents, with words and labels as numbers. Their names are put in `shared`."""
     manifest = read_manifest(corpus)
     shared |= {name: manifest[name] for name in ("classes", "splits", "parser")}
     shared |= {"corpus": corpus, "digest": corpus_digest(corpus)}
-    documents, words, labels = read_corpus(corpus, texts=False), Numbering(), Numbering()
+    documents = read_corpus(corpus, texts=False)
+    words, labels = Numbering(), Numbering()
     table = documents.rows.reindex(columns=["id", "label", "split"], fill_value="")
     for (row, *names), tree in zip(table.itertuples(), documents.trees or [], strict=True):
-        if tree:
-            yield Entry._make([row, *names, numbered(tree, words, labels).tobytes()])
+        if tree or keep_blank:
+            yield Entry._make([row, *names, numbered(tree, words, labels).tobytes() if tree else b""])
     shared |= {"words": list(words), "labels": list(labels)}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from zlib import crc32
 
+import numpy as np
 import pyarrow as pa
 from filelock import FileLock
 
@@ -18,11 +19,13 @@ _REMEDY = "Open the data set again with force_reload=True."
 
 
 class Entry(NamedTuple):
-    row: int  #: in the corpus
+    """One document in a store."""
+
+    row: int  #: its row in the corpus
     id: str
     label: str
     split: str
-    content: bytes
+    content: bytes  #: its tree's nodes, as an array of `NODE`
 
 
 _SCHEMA = pa.schema(
@@ -32,41 +35,56 @@ _SCHEMA = pa.schema(
         strict=True,
     )
 )
-#: Yields the entries, and meanwhile fills a dict with JSON values that belong to all of them.
+#: A function that yields the entries, and fills the dict it is given with JSON values for `Store.shared`.
 Producer = Callable[[dict[str, Any]], Iterable[Entry]]
 
 
 class Store:
-    """`stamp` stands for all that the file was made from. An open store outlives its file's replacement."""
+    """An open file of entries. It stays readable if another process replaces the file.
+
+    Args:
+        file: the Arrow file.
+        stamp: a digest of all that the file must have been made from. Any other file is refused.
+    """
 
     def __init__(self, file: Path, stamp: str) -> None:
-        self.file, self.stamp = file, stamp
+        self.file = file
+        self.stamp = stamp
         with opening(str(file), _REMEDY):
             reader = pa.ipc.open_file(pa.memory_map(str(file)))
             if reader.schema.metadata[b"stamp"].decode() != stamp:
                 raise InputError(f"the data set's input has changed since it was opened. {_REMEDY}")
             last = reader.get_batch_with_custom_metadata(reader.num_record_batches - 1)
+            #: What belongs to the whole data set, such as its vocabulary and classes.
             self.shared: dict[str, Any] = json.loads(last.custom_metadata["shared"])
-            self.table = reader.read_all()
-        self._columns = self.table.columns
+            self._table = reader.read_all()
+        self._of_graph = self._table.select(["id", "label", "content", "checksum"]).columns
 
     def __len__(self) -> int:
-        return len(self.table)
+        return len(self._table)
 
-    def __getitem__(self, place: int) -> Entry:
-        *values, checksum = (column[place].as_py() for column in self._columns)
-        # Compiled code walks what is read here.
-        if crc32(values[-1]) != checksum:
+    def column(self, name: str) -> np.ndarray:
+        """(entries,): one field of `Entry`, for all of them."""
+        return self._table[name].to_numpy()
+
+    def read(self, place: int) -> tuple[str, str, bytes]:
+        """One entry's id, label and content."""
+        document_id, label, content, checksum = [column[place].as_py() for column in self._of_graph]
+        # Compiled code walks the tree without checking its bounds.
+        if crc32(content) != checksum:
             raise InputError(f"{self.file} is damaged. {_REMEDY}")
-        return Entry(*values)
+        return document_id, label, content
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A DataLoader's worker maps the file for itself."""
         return Store, (self.file, self.stamp)
 
 
-def stored(file: Path, stamp: str, produce: Producer, force: bool) -> Store:
-    """The store with this stamp, written first if need be. Of two processes, one writes and one waits."""
+def open_or_write(file: Path, stamp: str, produce: Producer, force: bool) -> Store:
+    """Open the store with this stamp. Write it first if there is none, or with `force`.
+
+    When two processes need the same file, one writes it and the other waits.
+    """
     if not force:
         with suppress(InputError):
             return Store(file, stamp)
@@ -84,7 +102,7 @@ def stored(file: Path, stamp: str, produce: Producer, force: bool) -> Store:
 
 
 def _locked(path: Path) -> Any:
-    """Held from now until the end of a `with` block."""
+    """Lock the path now. The result releases the lock at the end of a `with` block."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         return FileLock(f"{path}.lock").acquire()
@@ -95,11 +113,13 @@ def _locked(path: Path) -> Any:
 
 
 def _chunks(entries: Iterable[Entry]) -> Iterator[list[dict[str, Any]]]:
-    chunk, size = [], 0
+    chunk = []
+    size = 0
     for entry in entries:
         chunk.append(entry._asdict() | {"checksum": crc32(entry.content)})
         size += len(entry.content)
         if size > _CHUNK_BYTES:
             yield chunk
-            chunk, size = [], 0
+            chunk = []
+            size = 0
     yield chunk

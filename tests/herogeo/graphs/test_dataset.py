@@ -1,12 +1,16 @@
 import pickle
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
+import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import torch_geometric.transforms as T
-from torch_geometric.data import Batch
+from torch_geometric.data import Batch, InMemoryDataset
 from torch_geometric.loader import DataLoader
 
 from data_pipeline.corpus import read_corpus
@@ -81,38 +85,62 @@ def test_pygs_transforms_leave_the_names_alone():
     assert list(T.ToUndirected()(graph).words) == ["a", "b"]
 
 
-def test_pre_transform_and_pre_filter_run_once(table):
+def test_pre_transform_and_pre_filter_run_once_for_each_opening(table):
     calls = []
 
     def marked(graph):
         calls.append(graph.id)
-        graph.x, graph.note, graph.array = graph.level[:, None].half().expand(-1, 2), [1, "a"], np.ones(2)
+        graph.x = graph.level[:, None].half().expand(-1, 2)
         return graph
 
-    options = {"pre_transform": marked, "pre_filter": lambda graph: graph.id != "c"}
-    TreeDataset(table, **options)
-    data = TreeDataset(table, **options)
-    assert calls == ["a", "d"] == data.rows["id"].tolist() and data.num_node_features == 2
-    assert plain(data[1]) == plain(marked(TreeDataset(table)[2])) and data[0].x.dtype == torch.half
-    TreeDataset(table, **options, force_reload=True)
-    assert calls[3:] == ["a", "d"]
-
-
-def test_another_filter_or_transform_is_not_mistaken_for_the_stored_one(table):
-    def longer_than(words):
-        return lambda graph: len(graph.words) > words
-
-    assert [len(TreeDataset(table, pre_filter=longer_than(words))) for words in (3, 4, 5)] == [2, 1, 0]
-    for kept in ({"a"}, {"c"}):
-        assert {graph.id for graph in TreeDataset(table, pre_filter=lambda graph: graph.id in kept)} == kept  # noqa: B023
-    assert [TreeDataset(table, pre_transform=T.Constant(value))[0].x[0] for value in (1, 2)] == [1, 2]
-
-
-def test_what_cannot_be_stored_is_refused_and_leaves_nothing(table):
-    before = written(data := TreeDataset(table))
+    data = TreeDataset(table, pre_transform=marked, pre_filter=lambda graph: graph.id != "c")
+    data[1].level.zero_()
+    assert data.num_node_features == 2 and calls == ["a", "d"] == data.rows["id"].tolist()
+    assert plain(data[1]) == plain(marked(TreeDataset(table)[2])) == plain(data[1:][0])
     with pytest.raises(InputError, match="as `transform`"):
-        TreeDataset(table, pre_transform=lambda graph: graph.update({"odd": object()}))
-    assert {file for file in written(data) if file.suffix != ".lock"} <= set(before)
+        TreeDataset(table, pre_transform=lambda graph: graph.level)
+
+
+@pytest.mark.parametrize("kind", [list, set, np.array, pd.Index, dict.fromkeys])
+def test_a_filter_or_transform_never_gets_the_results_of_another(table, kind):
+    held = SimpleNamespace()
+
+    def keep(graph):
+        return graph.id in held.ids
+
+    def mark(graph):
+        return graph.update({"y": int(keep(graph))})
+
+    for ids in (["a"], ["c", "d"], ["none"]):
+        held.ids = kind(ids)
+        expected = [name for name in "acd" if name in ids]
+        kept = TreeDataset(table, pre_filter=keep)
+        assert [graph.id for graph in kept] == kept.rows["id"].tolist() == expected
+        assert [graph.id for graph in TreeDataset(table, pre_transform=mark) if graph.y] == expected
+
+
+def test_graphs_are_loaded_with_weights_only(table, tmp_path):
+    def reloaded(value):
+        torch.save(value, tmp_path / "graphs.pt")
+        return torch.load(tmp_path / "graphs.pt", weights_only=True)
+
+    own = to_graphs([["S", "a", ["N", "b"]], nx.DiGraph([("root", 1)])])
+    assert reloaded(own).labels == own.labels and list(map(plain, reloaded(own))) == list(map(plain, own))
+    graphs = list(TreeDataset(table))
+    assert list(map(plain, reloaded(graphs))) == list(map(plain, graphs))
+    # So they also load in a process that has not imported our classes.
+    assert b"herogeo" not in pickle.dumps(graphs)
+    InMemoryDataset.save(graphs, str(tmp_path / "data.pt"))
+    stored = InMemoryDataset()
+    with warnings.catch_warnings(action="error"):  # PyG warns when it falls back on an unsafe load
+        stored.load(str(tmp_path / "data.pt"))
+    assert list(map(plain, stored)) == list(map(plain, graphs))
+
+
+def test_a_loaded_graph_keeps_its_label_names_through_pygs_transforms():
+    graphs = to_graphs([["A", ["B", "x"]], ["C", "x"]])  # the first has as many nodes as there are labels
+    graph = pickle.loads(pickle.dumps(graphs[0])).subgraph(torch.tensor([2, 1]))
+    assert [sorted(graph.label_names)[label] for label in graph.label_id] == ["A", "B"]
 
 
 def test_a_table_is_parsed_once_and_again_when_it_changes(table, monkeypatch):
@@ -142,8 +170,14 @@ def test_a_corpus_is_only_read_and_its_change_is_noticed(table, tmp_path):
     assert list(graph.words) == ["Snow", "fell", "."] and graph.y is None
 
 
-def test_a_list_of_texts_and_a_corpus_of_the_first_format():
-    assert [graph.id for graph in TreeDataset(["Snow fell.", " ", "Oh."])] == ["text 0", "text 2"]
+def test_a_blank_text_keeps_its_place_in_a_list():
+    data = TreeDataset(["Snow fell.", " ", None, "Oh."])
+    assert [list(graph.words) for graph in data] == [["Snow", "fell", "."], [], [], ["Oh", "."]]
+    assert data[1].num_nodes == 0 and data[1].validate() and data.rows["text"][3] == "Oh."
+    assert list(map(plain, Batch.from_data_list(list(data)).to_data_list())) == list(map(plain, data))
+
+
+def test_a_corpus_of_the_first_format():
     old = Path(__file__).parents[2] / "stored/format-1/corpus"
     assert list(TreeDataset(old)[0].words) == list(read_corpus(old).parsed_trees()[0].words)
 
@@ -151,7 +185,7 @@ def test_a_list_of_texts_and_a_corpus_of_the_first_format():
 def test_a_damaged_cache_is_made_anew_or_says_so(table):
     data = TreeDataset(table)
     file, expected = Path(data.processed_dir, "trees.arrow"), plain(data[0])
-    content, first = file.read_bytes(), data._store[0].content
+    content, first = file.read_bytes(), data._store.read(0)[2]
     del data
     file.write_bytes(content[:-50])
     assert plain(TreeDataset(table)[0]) == expected
