@@ -1,11 +1,14 @@
 """The Python interfaces on one core, from one post to many articles, and the parser as a document grows.
 
     python benchmarks/interfaces.py CORPUS MODEL      # those of `preprocess recovery` and `train`
+    python benchmarks/interfaces.py posts [MODEL]     # only PyG's DataLoader on posts
 
-Each figure is the best of three calls after a first one. A share is of the first speed in its group.
+Each figure is the least CPU time of three rounds after a first one.
+A share is of the first speed in its group.
 """
 
 import sys
+import time
 import timeit
 import tracemalloc
 from functools import partial
@@ -26,11 +29,15 @@ from herogeo.learning.method import Task
 
 
 def report(cases, words, repeat=3):
-    first = None
-    for name, work in cases.items():
-        seconds = min(timeit.repeat(work, number=1, repeat=repeat + 1)[1:])
-        first = first or seconds
-        print(f"{name:48} {1000 * seconds:8.1f} ms {words / seconds:9,.0f} words/s {first / seconds:5.0%}")
+    """The cases take turns, so that a busy moment of the machine slows them alike."""
+    rounds = [
+        [timeit.timeit(work, timer=time.process_time, number=1) for work in cases.values()]
+        for _ in range(repeat + 1)
+    ]
+    best = np.min(rounds[1:], axis=0)
+    for name, seconds in zip(cases, best, strict=True):
+        speed = f"{words / seconds:9,.0f} words/s {best[0] / seconds:5.0%}"
+        print(f"{name:48} {1000 * seconds:8.1f} ms {speed}")
 
 
 def raw_text(model, articles):
@@ -41,7 +48,8 @@ def raw_text(model, articles):
             f"{call.__name__}, one {kind}": partial(call, [text]) for call in (model.embed, model.predict)
         }
         report(calls, len(text.split()), 10)
-    texts, embedder = articles[:50], herogeo.HeroEmbedder(model).fit()
+    texts = articles[:50]
+    embedder = herogeo.HeroEmbedder(model).fit()
     cases = {
         "embed, 50 articles": lambda: model.embed(texts),
         "HeroEmbedder, the same": lambda: (CACHE.clear(), embedder.transform(texts)),
@@ -57,25 +65,34 @@ def raw_text(model, articles):
 
 @torch.no_grad()
 def parsed(model, source, count):
-    data, hero = herogeo.TreeDataset(source)[:count], herogeo.PretrainedEncoder(model).eval()
+    data = herogeo.TreeDataset(source)[:count]
     trees = Parsing().parse(data.rows["text"].tolist())
-    encoder, table = hero.encoder, torch.randn(len(data.vocabulary), hero.encoder.dim)
+    hero = herogeo.PretrainedEncoder(model).eval()
+    encoder = hero.encoder
+    table = torch.randn(len(data.vocabulary), encoder.dim)
 
-    def loading(step):
-        return lambda: [step(batch).shape for batch in DataLoader(data, 16)]
+    def loading(step, size=16):
+        return lambda: [step(batch).shape for batch in DataLoader(data, size)]
 
     cases = {
         f"embed_trees, {count} documents": lambda: model.embed_trees(trees),
         "DataLoader, HeroEncoder, a row a word": loading(lambda batch: encoder(table[batch.word_id], batch)),
         "DataLoader, HeroEncoder, table and ids": loading(lambda batch: encoder(table, batch, batch.word_id)),
         "DataLoader, PretrainedEncoder": loading(hero),
+        "the same, 64 a batch": loading(hero, 64),
+        "PretrainedEncoder, the whole data set": lambda: hero(data),
     }
     report(cases, sum(len(tree.words) for tree in trees))
 
 
+def posts(model):
+    parsed(model, read_dataset("constraint").rows["text"][:1000], 1000)
+
+
 def epoch(documents, classes):
     """The default recipe's loop, with validation, against its engine and Adam on the same batches."""
-    recipe, count = herogeo.recipe(epochs=1), len(documents)
+    recipe = herogeo.recipe(epochs=1)
+    count = len(documents)
     task = Task(documents, documents.take(slice(count // 8)), classes, recipe)
     network = HeroNetwork.untrained(task)
     examples = {id(part): network.examples(part) for part in (task.train, task.validation)}
@@ -115,13 +132,16 @@ def growing(articles):
         report({name: partial(Parsing().parse, [source])}, size, 1)
 
 
-def main(corpus, folder):
+def main(corpus, folder=None):
     torch.set_num_threads(1)
-    documents, model = read_corpus(corpus), herogeo.load(folder)
+    model = herogeo.load(folder)
+    if corpus == "posts":
+        return posts(model)
+    documents = read_corpus(corpus)
     articles = documents.rows["text"].tolist()
     raw_text(model, articles)
     parsed(model, corpus, 256)
-    parsed(model, read_dataset("constraint").rows["text"][:1000], 1000)
+    posts(model)
     epoch(documents.take(np.arange(1440) * len(documents) // 1440), model.classes)
     growing(articles)
 

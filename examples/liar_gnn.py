@@ -1,9 +1,9 @@
-"""HERO features in a GNN over LIAR's statements, against the mean of the same model's word vectors.
+"""Frozen HERO features in a GNN over LIAR's statements, beside other features of the same texts.
 
-    python examples/liar_gnn.py [--model FOLDER] [INPUT]
+    python examples/liar_gnn.py [--model FOLDER] [--hub distilbert/distilroberta-base] [INPUT]
 
-Each statement is linked to a node for its speaker and to one for each of its subjects. The encoder is
-frozen. The validation part picks the epoch, and the test part is scored once for each seed.
+Each statement is linked to a node for its speaker and to one for each of its subjects. The validation part
+picks the epoch, and the test part is scored once for each seed. The result is a Markdown table.
 """
 
 import argparse
@@ -11,8 +11,10 @@ import argparse
 import numpy as np
 import pandas as pd
 import torch
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import accuracy_score, f1_score
-from torch import nn
+from torch import Tensor, nn
 from torch_geometric.data import Data
 from torch_geometric.loader import DataLoader
 from torch_geometric.nn import GraphSAGE, global_mean_pool
@@ -20,62 +22,111 @@ from torch_geometric.utils import to_undirected
 
 import herogeo
 from data_pipeline.splits import fingerprints
+from herogeo.nn.hub import HubModel, fastest_dtype
+
+SEEDS = 3
+#: Training stops when this many epochs have brought no better validation accuracy.
+PATIENCE = 20
 
 
 @torch.no_grad()
-def features(data: herogeo.TreeDataset, model: herogeo.Model) -> dict[str, torch.Tensor]:
-    encoder, hero, words = herogeo.PretrainedEncoder(model).eval(), [], []
+def hero_features(data: herogeo.TreeDataset, model: herogeo.Model) -> dict[str, Tensor]:
+    """The model's embeddings, and the mean of its word vectors, which leaves the tree out."""
+    hero = herogeo.PretrainedEncoder(model).eval()
+    embeddings, averages = [], []
     for batch in DataLoader(data, batch_size=512):
-        hero.append(encoder(batch))
-        words.append(global_mean_pool(encoder.leaves(batch), batch.batch[batch.level == 0]))
-    return {"averaged word vectors": torch.cat(words), "HERO": torch.cat(hero)}
+        embeddings.append(hero(batch))
+        averages.append(global_mean_pool(hero.leaves(batch), batch.batch[batch.level == 0]))
+    return {"HERO": torch.cat(embeddings), "averaged word vectors": torch.cat(averages)}
+
+
+def svd_features(texts: pd.Series) -> Tensor:
+    """TF-IDF of cased words, marks and their pairs, cut to 256 dimensions. All texts fit it, unlabelled."""
+    tokens = {"lowercase": False, "token_pattern": r"\w+|[^\w\s]", "ngram_range": (1, 2)}
+    tfidf = TfidfVectorizer(**tokens, min_df=3, sublinear_tf=True, dtype=np.float32).fit_transform(texts)
+    svd = TruncatedSVD(min(256, *tfidf.shape), n_iter=2, random_state=0)
+    return torch.from_numpy(svd.fit_transform(tfidf))
+
+
+@torch.no_grad()
+def hub_features(texts: pd.Series, name: str) -> Tensor:
+    """The mean of a transformer's token vectors after its fourth layer."""
+    hub = HubModel.locate(name)
+    layers = min(4, hub.config().num_hidden_layers)
+    tokenizer, encoder = hub.load(fastest_dtype("cpu"), num_hidden_layers=layers)
+    ids = pd.Series(tokenizer(texts.tolist(), truncation=True, max_length=256)["input_ids"])
+    vectors = torch.empty(len(texts), encoder.config.hidden_size)
+    for _, alike in ids.groupby(ids.map(len)):  # texts of one length need no padding
+        for places in torch.tensor(alike.index).split(64):
+            states = encoder(torch.tensor(ids[places.tolist()].tolist())).last_hidden_state
+            vectors[places] = states.float().mean(dim=1)
+    return vectors
 
 
 def linked(rows: pd.DataFrame) -> Data:
-    """The statements are the first nodes."""
-    speakers, subjects = rows["speaker"], rows["subjects"].str.split(",").explode()
+    """A graph whose first nodes are the statements, and whose others are speakers and subjects."""
+    speakers = rows["speaker"]
+    subjects = rows["subjects"].str.split(",").explode()
     links = pd.concat(["speaker " + speakers[speakers != ""], "subject " + subjects[subjects != ""]]).dropna()
-    hub, names = pd.factorize(links)
-    edges = torch.tensor(np.stack([links.index, hub + len(rows)]))
+    target, names = pd.factorize(links)
+    edges = torch.tensor(np.stack([links.index, target + len(rows)]))
     return Data(edge_index=to_undirected(edges), id=[*rows["id"], *names], num_nodes=len(rows) + len(names))
 
 
-def trained_and_scored(graph: Data, y: torch.Tensor, split: pd.Series, seed: int, epochs: int) -> list[float]:
+def train_and_score(graph: Data, y: Tensor, split: pd.Series, seed: int, epochs: int) -> list[float]:
+    """The test accuracy and macro-F1 of a two-layer GraphSAGE, at its best epoch on the validation part."""
     torch.manual_seed(seed)
     train, validation, test = (np.flatnonzero(split == part) for part in ("train", "validation", "test"))
     narrow = nn.Sequential(nn.Linear(graph.num_features, 16), nn.ReLU())
     gnn = GraphSAGE(16, 16, num_layers=2, out_channels=int(y.max()) + 1, dropout=0.5)
     optimizer = torch.optim.Adam([*narrow.parameters(), *gnn.parameters()], lr=0.01, weight_decay=5e-4)
-    best, answers = -1.0, None
-    for _ in range(epochs):
-        optimizer.zero_grad()
-        logits = gnn.train()(narrow(graph.x), graph.edge_index)
-        nn.functional.cross_entropy(logits[train], y[train]).backward()
-        optimizer.step()
+    accuracies = []
+    for epoch in range(epochs):
+        x = narrow(graph.x)
         with torch.no_grad():
-            guess = gnn.eval()(narrow(graph.x), graph.edge_index).argmax(dim=1)
-        if (right := (guess[validation] == y[validation]).float().mean()) > best:
-            best, answers = right, guess[test]
+            guesses = gnn.eval()(x, graph.edge_index).argmax(dim=1)
+        accuracies.append((guesses[validation] == y[validation]).float().mean().item())
+        if np.argmax(accuracies) == epoch:
+            answers = guesses[test]
+        elif epoch - np.argmax(accuracies) >= PATIENCE:
+            break
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(gnn.train()(x, graph.edge_index)[train], y[train]).backward()
+        optimizer.step()
     return [accuracy_score(y[test], answers), f1_score(y[test], answers, average="macro")]
 
 
-def main(source: str, folder: str | None, epochs: int) -> dict[str, np.ndarray]:
-    data, model = herogeo.TreeDataset(source), herogeo.load(folder)
-    rows, y = data.rows, data.y
+def main(source: str, folder: str | None, epochs: int, hub: str | None = None) -> dict[str, np.ndarray]:
+    """For each kind of feature, (seeds, 4): accuracy and macro-F1 without the links, and then with them."""
+    data = herogeo.TreeDataset(source)
+    model = herogeo.load(folder)
+    rows = data.rows
     if seen := len(set(model.seen) & set(fingerprints(rows["text"][rows["split"] == "test"]))):
         raise SystemExit(f"The model was trained on {seen} of the test statements. Give another.")
-    graph, results = linked(rows), {}
-    for name, vectors in features(data, model).items():
+    features = hero_features(data, model) | {"TF-IDF and SVD": svd_features(rows["text"])}
+    if hub:
+        features[hub.split("/")[-1]] = hub_features(rows["text"], hub)
+
+    print("| features | accuracy, no links | macro-F1, no links | accuracy, linked | macro-F1, linked |")
+    print("|---|---|---|---|---|")
+    graph = linked(rows)
+    results = {}
+    for name, vectors in features.items():
         standard = (vectors - vectors.mean(dim=0)) / (vectors.std(dim=0) + 1e-6)
-        herogeo.attach_embeddings(graph, (rows["id"], standard), missing="zeros")  # zeros at the hubs
-        alone = Data(x=standard, edge_index=graph.edge_index[:, :0])
-        for label, own in ((f"{name}, no links", alone), (f"{name}, linked", graph)):
-            scores = np.array([trained_and_scored(own, y, rows["split"], seed, epochs) for seed in range(3)])
-            (accuracy, f1), (accuracy_sd, f1_sd) = scores.mean(axis=0), scores.std(axis=0, ddof=1)
-            print(f"{label:32} accuracy {accuracy:.3f} ± {accuracy_sd:.3f}  macro-F1 {f1:.3f} ± {f1_sd:.3f}")
-            results[label] = scores
+        herogeo.attach_embeddings(graph, (rows["id"], standard), missing="zeros")  # for speakers and subjects
+        unlinked = Data(x=standard, edge_index=graph.edge_index[:, :0])
+        results[name] = np.hstack(
+            [
+                [train_and_score(one, data.y, rows["split"], seed, epochs) for seed in range(SEEDS)]
+                for one in (unlinked, graph)
+            ]
+        )
+        cells = (f"{scores.mean():.3f} ± {scores.std(ddof=1):.3f}" for scores in results[name].T)
+        print(f"| {name} | {' | '.join(cells)} |")
     train, test = (rows["label"][rows["split"] == part] for part in ("train", "test"))
-    print(f"{'the commonest class':32} accuracy {(test == train.mode()[0]).mean():.3f}")
+    print(
+        f"\nAlways answering the commonest class has an accuracy of {(test == train.mode()[0]).mean():.3f}."
+    )
     return results
 
 
@@ -83,5 +134,6 @@ if __name__ == "__main__":
     options = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     options.add_argument("source", nargs="?", default="liar", metavar="INPUT")
     options.add_argument("--model", dest="folder", help="by default the bundled one")
+    options.add_argument("--hub", metavar="NAME", help="a transformer to compare; needs the context extra")
     options.add_argument("--epochs", type=int, default=100)
     main(**vars(options.parse_args()))

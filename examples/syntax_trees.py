@@ -2,7 +2,7 @@
 
 python examples/syntax_trees.py [MODULE MODULE ...]
 
-Names and constants are left out, so only the shape of the code tells.
+Names and constants are left out, so the model sees only the shape of the code.
 """
 
 import ast
@@ -33,7 +33,8 @@ def main(modules: list[str], epochs: int = 15) -> tuple[float, float]:
     graphs = herogeo.to_graphs(tree for tree, _ in pairs)
     for graph, (_, number) in zip(graphs, pairs, strict=True):
         graph.y = number
-    train, test = [graph for place, graph in enumerate(graphs) if place % 4], graphs[::4]
+    train = [graph for place, graph in enumerate(graphs) if place % 4]
+    test = graphs[::4]
 
     leaves = torch.nn.Embedding(len(graphs.vocabulary), 32)
     encoder = herogeo.HeroEncoder(32, "attribute", graphs.labels, share_weights=True)

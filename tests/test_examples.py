@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 
 from data_pipeline.corpus import read_corpus
 
@@ -28,8 +29,10 @@ def test_the_gnn_learns_from_links_what_a_text_does_not_say(model_folder, tmp_pa
     table = pd.DataFrame(rows, columns=["text", "label", "speaker", "subjects", "split"])
     table.to_csv(tmp_path / "liar.csv", index=False)
     results = example("liar_gnn")["main"](tmp_path / "liar.csv", model_folder, epochs=25)
-    assert results["HERO, no links"][:, 0].tolist() == [0.5] * 3
-    assert results["HERO, linked"][:, 0].mean() > 0.7
+    assert list(results) == ["HERO", "averaged word vectors", "TF-IDF and SVD"]
+    for scores in results.values():
+        accuracy_alone, _, accuracy_linked, _ = scores.mean(axis=0)
+        assert accuracy_alone == 0.5 and accuracy_linked > 0.7
 
 
 def test_the_gnn_refuses_a_model_that_saw_its_test_part(corpus, model_folder, tmp_path):
@@ -39,8 +42,26 @@ def test_the_gnn_refuses_a_model_that_saw_its_test_part(corpus, model_folder, tm
         example("liar_gnn")["main"](tmp_path / "seen.csv", model_folder, epochs=1)
 
 
+def test_a_transformers_features_keep_the_order_of_the_texts(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\ntaxes\nrose\nfell\n")
+    config = transformers.BertConfig(
+        vocab_size=8, hidden_size=8, num_hidden_layers=1, num_attention_heads=1, intermediate_size=8
+    )
+    transformers.BertModel(config).save_pretrained(tmp_path)
+    features = example("liar_gnn")["hub_features"]
+    texts = pd.Series(["taxes rose", "fell", "taxes fell"])
+    apart = torch.cat([features(pd.Series([text]), str(tmp_path)) for text in texts])
+    assert len(apart.unique(dim=0)) == 3
+    torch.testing.assert_close(features(texts, str(tmp_path)), apart, atol=0.02, rtol=0)
+
+
 def test_training_through_the_encoder(corpus, model_folder):
     assert example("train_through")["main"](corpus, model_folder) > 0.75
+
+
+def test_threads_are_classified_by_their_texts_and_links(model_folder):
+    assert example("classify_threads")["main"](model_folder, threads=64, epochs=6) > 0.85
 
 
 def test_the_encoder_tells_modules_apart_by_their_syntax_trees():
