@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 from pylatexenc.latexencode import unicode_to_latex
 
-from data_pipeline.storage.files import write_text
+from data_pipeline.storage.outputs import write_output
 from data_pipeline.storage.table_files import checked_suffix, csv_cell
 
 RESULT_SUFFIXES = (".csv", ".md", ".tex")
@@ -18,10 +18,13 @@ RESULT_SUFFIXES = (".csv", ".md", ".tex")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def write_table(frame: pd.DataFrame, path: str | Path) -> None:
-    """Write `format_table(frame, suffix)` to a file whose name ends in `.csv`, `.md` or `.tex`."""
+def write_table(frame: pd.DataFrame, path: str | Path, force: bool = False) -> None:
+    """Write `format_table(frame, suffix)` to a file whose name ends in `.csv`, `.md` or `.tex`.
+
+    Without `force`, a file that exists is replaced only if herogeo wrote it and nobody has changed it.
+    """
     path = Path(path)
-    write_text([format_table(frame, checked_suffix(path, RESULT_SUFFIXES))], path)
+    write_output([format_table(frame, checked_suffix(path, RESULT_SUFFIXES))], path, force)
 
 
 def format_table(frame: pd.DataFrame, suffix: str) -> str:

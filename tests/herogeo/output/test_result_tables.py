@@ -67,3 +67,14 @@ def test_a_confusion_matrix_keeps_its_row_names_and_a_filtered_frame_drops_its_n
 def test_an_unknown_suffix_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"\.csv, \.md or \.tex"):
         write_table(RESULTS, tmp_path / "table.xls")
+
+
+def test_a_table_that_was_edited_is_replaced_only_by_force(tmp_path):
+    path = tmp_path / "table.md"
+    write_table(RESULTS.iloc[:1], path)
+    write_table(RESULTS, path)
+    path.write_text("edited")
+    with pytest.raises(InputError, match="has been changed"):
+        write_table(RESULTS, path)
+    write_table(RESULTS, path, force=True)
+    assert path.read_text() == format_table(RESULTS, ".md")
