@@ -44,7 +44,7 @@ def _is_foreign(text: str) -> bool:
 
 
 def _sample(text: str) -> str:
-    """From three places, so that one quotation or a page's header does not decide."""
+    """Pieces from three places in the text, so that one quotation or a page's header does not decide."""
     if len(text) <= 3 * _SAMPLED:
         return text
     return " ".join(text[start : start + _SAMPLED] for start in (0, len(text) // 3, 2 * len(text) // 3))

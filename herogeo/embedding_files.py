@@ -16,14 +16,13 @@ from data_pipeline.storage.files import location, opening
 from data_pipeline.storage.table_files import TABLE_SUFFIXES, read_answers
 
 MATRIX_SUFFIXES = (".npy", ".safetensors")
-#: How our safetensors header and our file of ids begin.
-SAFETENSORS_START, IDS_START = b'{"__metadata__": {"made_by": "herogeo"', b'{"made_by": "herogeo"'
 
 
 def read_embeddings(path: str | Path) -> tuple[list[str], np.ndarray]:
     """The ids and the (documents, dim) float32 vectors that `embed` wrote. A row without a vector is NaN."""
     file = location(path)
-    suffix, suffixes = file.suffix.lower(), TABLE_SUFFIXES + MATRIX_SUFFIXES
+    suffix = file.suffix.lower()
+    suffixes = TABLE_SUFFIXES + MATRIX_SUFFIXES
     if suffix not in suffixes or not file.is_file():
         raise InputError(f"{path} is no file of embeddings. Give one of embed's: {', '.join(suffixes)}.")
     with opening(f"the file of embeddings {path}", "Run embed again."):
@@ -40,20 +39,22 @@ def read_embeddings(path: str | Path) -> tuple[list[str], np.ndarray]:
 
 
 def as_matrix(table: pa.Table, dim: int) -> np.ndarray:
-    column, matrix = table["embedding"], np.full((len(table), dim), np.nan, "<f4")
+    """(rows, dim): a table's `embedding` column as float32, with NaN where a row has none."""
+    column = table["embedding"]
+    matrix = np.full((len(table), dim), np.nan, "<f4")
     present = column.is_valid().to_numpy()
     matrix[present] = pc.list_flatten(column).to_numpy().reshape(present.sum(), dim)
     return matrix
 
 
 def write_matrix(tables: Iterable[pa.Table], file: IO[bytes], suffix: str, ids: list[str], dim: int) -> None:
-    """Both formats are a header and then the rows, so no more than a table is held at a time."""
+    """Write the tables' embeddings as one (len(ids), dim) matrix, with one table in memory at a time."""
     listed = b""
     if suffix == ".npy":
         header = {"descr": "<f4", "fortran_order": False, "shape": (len(ids), dim)}
         np.lib.format.write_array_header_1_0(file, header)
     else:
-        listed = json.dumps(ids).encode()  # a tensor, because a header may have only 100 MB
+        listed = json.dumps(ids).encode()  # The ids are a tensor, since a header may have only 100 MB.
         file.write(_safetensors_header(len(ids), dim, len(listed)))
     for table in tables:
         file.write(as_matrix(table, dim).tobytes())
@@ -61,26 +62,21 @@ def write_matrix(tables: Iterable[pa.Table], file: IO[bytes], suffix: str, ids: 
 
 
 def ids_path(npy: Path) -> Path:
+    """The file beside a `.npy` matrix that lists its rows' ids."""
     return npy.with_suffix(".ids.json")
 
 
 def write_ids(ids: list[str], npy: Path, file: Path) -> None:
+    """Write the ids to `file`, with the digest of the matrix `npy` that they belong to."""
     file.write_text(json.dumps({"made_by": "herogeo", "npy_digest": path_digest(npy), "ids": ids}), "utf-8")
 
 
-def has_own_ids(npy: Path) -> bool:
-    """Whether the ids beside it were written for this very file."""
-    if not ids_path(npy).is_file():
-        return False
-    with ids_path(npy).open("rb") as file:
-        return file.read(100).startswith(IDS_START + f', "npy_digest": "{path_digest(npy)}"'.encode())
-
-
 def _read_npy(path: Path) -> tuple[list[str], np.ndarray]:
-    if not has_own_ids(path):
+    listed = json.loads(ids_path(path).read_bytes()) if ids_path(path).is_file() else {}
+    if not isinstance(listed, dict) or listed.get("npy_digest") != path_digest(path):
         raise InputError(f"{ids_path(path)} is missing, or is not that of {path}. Run embed again.")
     with path.open("rb") as file:
-        return json.loads(ids_path(path).read_bytes())["ids"], np.load(file, allow_pickle=False)
+        return listed["ids"], np.load(file, allow_pickle=False)
 
 
 def _safetensors_header(rows: int, dim: int, id_bytes: int) -> bytes:

@@ -12,11 +12,13 @@ _MMCOVID_URL = "https://drive.google.com/drive/folders/1gd4AvT6BxPRtymmNd9Z7ukya
 
 
 def sample() -> Documents:
+    """The bundled articles, which are invented, model-written and model-labelled."""
     file = Path(__file__).parents[1] / "sample/articles.csv"
     return Documents("the bundled sample", pd.read_csv(file, dtype=str))
 
 
 def mmcovid_file() -> Path:
+    """The largest export of MM-COVID under the folder `HEROGEO_DATA`."""
     folder = os.environ.get("HEROGEO_DATA")
     if not (files := list(Path(folder, "news/mmcovid").glob("news_collection*.json*")) if folder else []):
         raise InputError(

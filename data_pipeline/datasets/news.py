@@ -44,6 +44,7 @@ _SHORT_HOSTS = {"politi.co": "politico", "abcn.ws": "abcnews", "goo.gl": ""}
 
 
 def constraint() -> Documents:
+    """The posts of Constraint@AAAI2021, with the published split."""
     parts = []
     for split, (file, sha256) in zip(_SPLITS, _CONSTRAINT_FILES.items(), strict=True):
         posts = published_table(f"news/constraint/{file}", _CONSTRAINT, f"data/{file}", sha256)
@@ -53,6 +54,7 @@ def constraint() -> Documents:
 
 
 def liar() -> Documents:
+    """LIAR's statements in six classes, with the published split, grouped by speaker."""
     parts = []
     for split, (file, sha256) in zip(_SPLITS, _LIAR_FILES.items(), strict=True):
         layout = {"sep": "\t", "header": None, "quoting": csv.QUOTE_NONE}
@@ -63,7 +65,7 @@ def liar() -> Documents:
 
 
 def coaid() -> Documents:
-    """No group: most fake items are from Facebook, which is not one publisher."""
+    """CoAID's news. It has no groups: most fake items are from Facebook, which is not one publisher."""
     parts = []
     for (release, kind), sha256 in _COAID_FILES.items():
         file = f"{release}/News{kind}COVID-19.csv"
@@ -80,6 +82,7 @@ def coaid() -> Documents:
 
 
 def fakenewsnet() -> Documents:
+    """The articles of FakeNewsNet's first release, grouped by publisher."""
     files = published_files(
         "news/fakenewsnet/fakenewsnet-v1-news-content.tar.gz",
         "KaiDMML/FakeNewsNet/db2f9c0534eb8268df70f9149a4a3730d739d1ca",
@@ -92,6 +95,7 @@ def fakenewsnet() -> Documents:
             "text": headed(page["title"], page["text"]),
             "label": kind.lower(),
             "group": _publisher(page),
+            "publisher": _publisher(page),
             "title": page["title"],
             "url": page.get("url", ""),
             "checker": checker,

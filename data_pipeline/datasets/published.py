@@ -21,7 +21,15 @@ GITHUB_FILES = "https://raw.githubusercontent.com"
 
 
 def published_table(relative: str, repository: str, path: str, sha256: str, **options: Any) -> pd.DataFrame:
-    """A CSV file, all as text. `repository` is `owner/name/commit`."""
+    """A published CSV file, with every value as text.
+
+    Args:
+        relative: The file's place under the folder `HEROGEO_DATA`, if that is set.
+        repository: Where to download it from otherwise, as GitHub's `owner/name/commit`.
+        path: The file's place in that repository.
+        sha256: The digest of its unpacked content.
+        options: Passed to `pandas.read_csv`.
+    """
     file = _locate(relative, f"{GITHUB_FILES}/{repository}/{path}", sha256)
     with _checking(file):
         data = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
@@ -48,6 +56,7 @@ def published_files(relative: str, repository: str, pattern: str, sha256: str) -
 
 
 def headed(title: str, body: str) -> str:
+    """The title and the body as one text, with a blank line between."""
     return f"{title}\n\n{body}" if title and body else title + body
 
 

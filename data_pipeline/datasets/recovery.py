@@ -16,14 +16,14 @@ _TREES_COMMIT = "914b549984c2018645b540264a8d87a5a998e7e0"
 
 
 def recovery() -> Documents:
+    """The articles, with the HERO authors' split and five folds that share no publisher."""
     news = published_table(
         "news/recovery/recovery-news-data.csv.gz",
         "apurvamulay/ReCOVery/f0ddb61a7c02523975dca65db0f1a89e72478a85",
         "dataset/recovery-news-data.csv",
         "9b63044e77d4a8d9b8e1d283daf63a338ef3dd4c28bd2ac10121759aabc74982",
     )
-    listed = json.loads(Path(__file__).with_name("recovery_split.json").read_text())
-    splits = {str(number): split for split, numbers in listed.items() for number in numbers}
+    splits, folds = map(_parts_by_id, ("recovery_split.json", "recovery_folds.json"))
     rows = pd.DataFrame(
         {
             "id": news.news_id,
@@ -31,13 +31,15 @@ def recovery() -> Documents:
             "label": news.reliability.map({"0": "fake", "1": "real"}),
             "group": news.publisher,
             "split": [splits.get(number, "train") for number in news.news_id],
+            "fold": [folds.get(number, "") for number in news.news_id],
         }
     )
-    others = ["url", "publish_date", "author", "title", "image", "political_bias", "country"]
+    others = ["publisher", "url", "publish_date", "author", "title", "image", "political_bias", "country"]
     return Documents("recovery", rows.join(news[others]))
 
 
 def recovery_trees() -> Documents:
+    """The articles in the authors' split, as the trees that they published."""
     rows = recovery().rows.query("split != 'unused'").reset_index(drop=True)
     # RST files hold the discourse trees, and CGF files the phrase structure.
     files = published_files(
@@ -56,8 +58,13 @@ def recovery_trees() -> Documents:
     )
 
 
+def _parts_by_id(name: str) -> dict[str, str]:
+    listed = json.loads(Path(__file__).with_name(name).read_text())
+    return {str(number): part for part, numbers in listed.items() for number in numbers}
+
+
 def _join(discourse: str, syntax: str) -> Tree:
-    # By printed number, the last one winning: one file lists six stray EDUs before its own.
+    # Of two EDUs with one number, the later counts: one file lists six stray EDUs before its own.
     units = dict(re.findall(r"^(\d+): \(ROOT(.*)$", syntax, re.MULTILINE))
     (tree,) = read_brackets(re.sub(r"\( EDU (\d+) \)", lambda edu: f"({EDU_LABEL}{units[edu[1]]}", discourse))
     assert tree is not None

@@ -27,7 +27,7 @@ _WORD, _TAG, _PHRASE, _EDU, _RELATION = map(int, NodeType)
 
 
 def write_brackets(tree: Tree) -> str:
-    """One line. Brackets in a word become -LRB- and -RRB-; other unsafe characters, -U+XXXX-."""
+    """The tree on one line. Brackets in a word become -LRB- and -RRB-; other unsafe characters, -U+XXXX-."""
     return " ".join(
         "".join(f"({label} " for label in opened) + tagged(tag, word) + ")" * closed
         for (opened, closed), tag, word in zip(brackets_at_words(tree), tree.tags(), tree.words, strict=True)
@@ -35,6 +35,7 @@ def write_brackets(tree: Tree) -> str:
 
 
 def tagged(tag: str, word: str) -> str:
+    """A word under its tag, as in `(NN dam)`."""
     return f"({tag} {escape(word, _UNSAFE)})"
 
 
@@ -51,7 +52,7 @@ def brackets_at_words(tree: Tree) -> Iterator[tuple[list[str], int]]:
 
 
 def read_bracket_file(text: str) -> list[Source]:
-    """Our own trees are a document each. A treebank file, which has no EDUs, is one document."""
+    """A file's documents: one for each tree that has EDUs, or else one for a whole treebank file."""
     if not re.search(rf"\(\s*{EDU_LABEL}\s*\(", text):
         return [read_treebank(text) or ""]
     trees = enumerate(read_brackets(text), 1)
@@ -67,8 +68,9 @@ def _as_draft(tree: Tree, name: str) -> Draft:
 
 
 def read_treebank(text: str) -> Draft | None:
-    """Sentences without their traces, function tags, indices and top nodes."""
-    text, drafts = _PENN_CLUTTER.sub("", text).replace("\xa0", " "), []
+    """A treebank file's sentences, without their traces, function tags, indices and top nodes."""
+    text = _PENN_CLUTTER.sub("", text).replace("\xa0", " ")
+    drafts = []
     for number, tree in enumerate(read_brackets(text, _NOT_WORDS), 1):
         if tree is None:
             continue
@@ -124,7 +126,8 @@ def read_brackets(text: str, ignored_tags: Container[str] = ()) -> Iterator[Tree
             parent += [size + 1, -1]
         if not stack:
             yield _imported(nodes, parent, words) if nodes else None
-            nodes, parent, words, finished = [], [], [], finished + 1
+            nodes, parent, words = [], [], []
+            finished += 1
         elif len(nodes) > size:
             stack[-1][1].append(len(nodes) - 1)
     if stack:

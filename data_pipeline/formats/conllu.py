@@ -1,8 +1,10 @@
 """CoNLL-U: a word a line. Ours carries the whole tree in the MISC column, as `Tree=(S(NP*)`."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
+from urllib.parse import quote
 
 import conllu
 import numpy as np
@@ -11,36 +13,49 @@ from data_pipeline.arrays import bounds, strings
 from data_pipeline.errors import InputError
 from data_pipeline.formats.brackets import brackets_at_words, read_brackets, tagged
 from data_pipeline.formats.checks import check_heads, check_labels
-from data_pipeline.formats.escapes import escape, safe_label, unescape
+from data_pipeline.formats.escapes import UNSAFE, escape, safe_label, unescape
+from data_pipeline.formats.universal_tags import universal_tag
 from data_pipeline.parser.draft import Draft, Gap, Source, Tokens
 from data_pipeline.tree import EDU_LABEL, Tree
 
+_UNSAFE_OR_SPECIAL = re.compile(rf"{UNSAFE}|[^\0-\x7f]")
+
 
 def write_conllu(tree: Tree, name: str) -> str:
-    """One document. Penn tags stand in the XPOS column, and `Seg=B-seg` marks a unit's first word."""
-    name = " ".join(name.split())
+    """The document with the id `name`. XPOS has the Penn tags, and `Seg=B-seg` marks a unit's first word."""
+    name = unicodedata.normalize("NFC", " ".join(name.split()))
+    sentence_prefix = re.sub(r"[ /%]", lambda match: quote(match[0], safe=""), name)
     spaced = np.append(tree.offsets[1:, 0] > tree.offsets[:-1, 1], True).tolist()
-    paragraph_starts, tags, heads = set(tree.paragraph_starts.tolist()), tree.tags(), tree.heads.tolist()
-    words, brackets = [escape(word) for word in tree.words], list(brackets_at_words(tree))
+    paragraph_starts = set(tree.paragraph_starts.tolist())
+    words = [_form(word) for word in tree.words]
+    tags = tree.tags()
+    heads = tree.heads.tolist()
+    brackets = list(brackets_at_words(tree))
     lines = [f"# newdoc id = {name}"]
     for number, (start, end) in enumerate(tree.sentences(), 1):
         if start in paragraph_starts:
             lines.append("# newpar")
         text = "".join(words[word] + " " * spaced[word] for word in range(start, end))
-        lines += [f"# sent_id = {name}-{number}", f"# text = {text.rstrip()}"]
+        lines += [f"# sent_id = {sentence_prefix}-{number}", f"# text = {text.rstrip()}"]
         for word in range(start, end):
-            arc = f"{max(heads[word] - start + 1, 0)}\t{tree.dependencies[word]}" if heads else "_\t_"
+            relation = tree.dependencies[word] if heads else ""
+            arc = f"{max(heads[word] - start + 1, 0)}\t{relation}" if heads else "_\t_"
+            both_tags = f"{universal_tag(words[word], tags[word], relation)}\t{tags[word]}"
             opened, closed = brackets[word]
             notes = ["Seg=B-seg"] * (EDU_LABEL in opened) + ["SpaceAfter=No"] * (not spaced[word])
             notes.append("Tree=" + "".join(f"({safe_label(label)}" for label in opened) + "*" + ")" * closed)
-            misc = "|".join(notes)
-            lines.append(f"{word - start + 1}\t{words[word]}\t_\t_\t{tags[word]}\t_\t{arc}\t_\t{misc}")
+            lines.append(f"{word - start + 1}\t{words[word]}\t_\t{both_tags}\t_\t{arc}\t_\t{'|'.join(notes)}")
         lines.append("")
     return "\n".join(lines) + "\n"
 
 
+def _form(word: str) -> str:
+    """CoNLL-U must be in Unicode's form NFC, also where a word follows a letter without a space."""
+    return escape(word) if unicodedata.is_normalized("NFC", f"a{word}") else escape(word, _UNSAFE_OR_SPECIAL)
+
+
 def read_conllu(text: str) -> list[tuple[str | None, Source]]:
-    """Each `# newdoc` with its id. A column counts only if every word of the document has it."""
+    """The id and content of each `# newdoc`. A column counts only if every word of the document has it."""
     for columns in re.findall(r"#\s*global\.columns\s*=(.*)", text):
         if tuple(columns.lower().split()) != conllu.parser.DEFAULT_FIELDS:
             raise InputError("its global.columns are not the usual ten. Save it as plain CoNLL-U.")
@@ -58,7 +73,9 @@ def read_conllu(text: str) -> list[tuple[str | None, Source]]:
 
 def _document(sentences: list[conllu.TokenList]) -> Draft | Tree:
     words: list[conllu.Token] = []
-    gaps, heads, lengths = list[int](), list[int](), list[int]()
+    gaps: list[int] = []
+    heads: list[int] = []
+    lengths: list[int] = []
     for number, sentence in enumerate(sentences, 1):
         own = [token for token in sentence if isinstance(token["id"], int)]
         _check_words(own, f"sentence {sentence.metadata.get('sent_id', number)}")
@@ -127,11 +144,13 @@ def _whole_tree(draft: Draft, brackets: list[str]) -> Tree:
 
 def _gaps_after(sentence: conllu.TokenList) -> Iterator[int]:
     """The words of one written token, such as `do` and `n't`, have no gap between them."""
-    last_part, spaced = 0, True
+    last_part = 0
+    spaced = True
     for token in sentence:
         own_space = (token.get("misc") or {}).get("SpaceAfter") != "No"
         match token["id"]:
             case (_, "-", last):
-                last_part, spaced = last, own_space
+                last_part = last
+                spaced = own_space
             case int(number):
                 yield int(own_space if number > last_part else spaced and number == last_part)

@@ -16,7 +16,7 @@ _DEEPEST_INDENT = 40
 
 
 def write_dis(tree: Tree) -> str:
-    """`<s>` ends a sentence and `<P>` a paragraph."""
+    """The discourse tree and its words. `<s>` ends a sentence, and `<P>` a paragraph."""
     units, nodes = outline(tree)
     lines: list[str] = []
     pending: list[tuple[int | None, int]] = [(len(nodes) - 1, 0)]
@@ -39,6 +39,7 @@ def write_dis(tree: Tree) -> str:
 
 
 def read_dis(text: str, at_spaces: bool = False) -> Draft:
+    """A file's words, EDUs and discourse tree. With `at_spaces`, only spaces separate the tokens."""
     units: list[Unit] = []
     relations: list[tuple[int, int, str]] = []
     stack: list[tuple[Part, list[Part]]] = [(Part(0, 0), [])]

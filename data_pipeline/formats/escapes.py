@@ -13,14 +13,17 @@ UNSAFE_IN_LABEL = re.compile(rf"[{_UNPRINTABLE}()\ud800-\udfff]")
 
 
 def code(character: str) -> str:
+    """The escape for one character."""
     return _BRACKETS.get(character) or f"-U+{ord(character):04X}-"
 
 
 def escape(word: str, unsafe: re.Pattern[str] = _UNSAFE) -> str:
+    """The word with an escape for each character that `unsafe` matches."""
     return unsafe.sub(lambda match: code(match[0]), word)
 
 
 def unescape(word: str) -> str:
+    """The word with each escape turned back into its character."""
     return _ESCAPED.sub(lambda match: chr(int(match[1], 16)) if match[1] else _BRACKETS[match[0]], word)
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from data_pipeline.documents import Documents
 from data_pipeline.errors import InputError
 from data_pipeline.formats import Format, write_tree
-from data_pipeline.storage.files import check_unused, replacing, write_text
+from data_pipeline.storage.files import check_unused, replacing
+from data_pipeline.storage.outputs import write_output
 
 _BY_SUFFIX: dict[str, Format] = {
     ".json": "json",
@@ -18,14 +19,16 @@ _BY_SUFFIX: dict[str, Format] = {
 }
 
 
-def export(parts: Iterable[Documents], count: int, form: Format | None, out: Path | None) -> None:
+def export(
+    parts: Iterable[Documents], count: int, form: Format | None, out: Path | None, force: bool = False
+) -> None:
     """Write `count` documents, by default in the format that the name of `out` suggests, or as brackets.
 
     A file of `rs3` or `dis` holds one document, so several go to the new folder `out`.
     """
     form = form or _BY_SUFFIX.get(out.suffix.lower() if out else "", "brackets")
     if form not in ("rs3", "dis") or count == 1:
-        return write_text((text for _, text in _written(parts, form)), out)
+        return write_output((text for _, text in _written(parts, form)), out, force)
     if out is None:
         raise InputError(f"a .{form} file holds one document, not {count}. Name a folder with --out.")
     check_unused(out)

@@ -11,10 +11,12 @@ from data_pipeline.tree import FIELDS, Tree
 
 
 def write_record(tree: Tree | None) -> dict[str, list]:
+    """Each of the tree's arrays as a list. Without a tree, the lists are empty."""
     return {name: getattr(tree, name).tolist() if tree else [] for name in FIELDS}
 
 
 def read_record(record: Mapping[Any, Any], name: str) -> Tree | None:
+    """The checked tree in a record, or None if its lists are empty. Errors start with `name`."""
     try:
         tree = Tree(**{field: np.array(list(record[field]), kind) for field, kind in FIELDS.items()})
         if any(getattr(tree, field).ndim != 1 for field in FIELDS if field != "offsets"):

@@ -12,7 +12,7 @@ from data_pipeline.tree import Tree
 
 
 def write_rs3(tree: Tree) -> str:
-    """A segment's `ends` attribute, which other tools pass over, marks the end of a sentence or paragraph."""
+    """The discourse tree and its words. A segment's `ends` attribute marks a sentence or paragraph."""
     units, nodes = outline(tree)
     segments = [Element("segment", id=str(number)) for number in range(1, len(units) + 1)]
     for segment, unit in zip(segments, units, strict=True):
@@ -53,7 +53,7 @@ def write_rs3(tree: Tree) -> str:
 
 
 def read_rs3(text: str, at_spaces: bool = False) -> Draft:
-    """Parts that the annotator left unattached are joined as `NN-joint`."""
+    """A file's words, EDUs and discourse tree. Parts that were left unattached are joined as `NN-joint`."""
     try:
         root = ElementTree.fromstring(re.sub(r"^\s*<\?xml.*?\?>", "", text))
     except ElementTree.ParseError as error:

@@ -18,6 +18,8 @@ _UNSAFE = re.compile(rf"{UNSAFE}|_(?=!)|<(?=[sP]>)")
 
 
 class Unit(NamedTuple):
+    """An elementary discourse unit (EDU), as a file holds it."""
+
     text: str
     ends_sentence: bool
     ends_paragraph: bool
@@ -33,6 +35,8 @@ class Part(NamedTuple):
 
 
 class Node(NamedTuple):
+    """A unit or a relation in a discourse tree."""
+
     part: Part
     children: list[int]  #: places in the list of nodes; none at a unit
 
@@ -40,7 +44,8 @@ class Node(NamedTuple):
 def outline(tree: Tree) -> tuple[list[Unit], list[Node]]:
     """A tree's units, and its discourse nodes in post-order. A relation with one child is passed over."""
     sentence_ends = {*tree.sentence_starts.tolist(), len(tree.words)}
-    paragraph_ends, spans = set(tree.paragraph_starts.tolist()), tree.word_spans()
+    paragraph_ends = set(tree.paragraph_starts.tolist())
+    spans = tree.word_spans()
     units: list[Unit] = []
     nodes: list[Node] = []
     waiting: dict[int, list[int]] = {}
@@ -52,7 +57,8 @@ def outline(tree: Tree) -> tuple[list[Unit], list[Node]]:
             units.append(Unit(text, end in sentence_ends, end in paragraph_ends))
             nodes.append(Node(Part(len(units) - 1, len(units)), []))
         elif len(children) > 1:
-            roles, relation = "N" * len(children), tree.node_label[node]
+            roles = "N" * len(children)
+            relation = tree.node_label[node]
             if len(children) == 2 and re.match("(NS|SN|NN)-.", relation):
                 roles, relation = relation.split("-", 1)
             for child, role in zip(children, roles, strict=True):
@@ -84,10 +90,14 @@ def binarised(parts: Sequence[Part]) -> Iterator[tuple[int, int, str]]:
 
 
 def drafted(units: Sequence[Unit], relations: Sequence[tuple[int, int, str]], at_spaces: bool) -> Draft:
-    """The units' text is cut into tokens unless `at_spaces`. Relations count units, not words."""
+    """A draft of the units and of the (first unit, end, label) relations over them.
+
+    The units' text is tokenised, or with `at_spaces` only split at its spaces.
+    """
     words: list[str] = []
     gaps: list[int] = []
-    lengths, gap = [], Gap.BLANK_LINE
+    lengths = []
+    gap = Gap.BLANK_LINE
     for number, unit in enumerate(units, 1):
         before = len(words)
         for chunk in unit.text.split():

@@ -1,36 +1,39 @@
 """CSV and TSV files."""
 
 import csv
-import logging
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import islice, tee
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from data_pipeline.documents import some
 from data_pipeline.errors import InputError
-from data_pipeline.readers.columns import Columns
-from data_pipeline.readers.grids import HEAD, is_header, tabulated
-from data_pipeline.readers.text import open_text, suffix_of
+from data_pipeline.readers.grids import HEAD, MissingValues, is_header, tabulated
+from data_pipeline.readers.options import MISSING_MARKS, Reading
+from data_pipeline.readers.text import suffix_of
 
-log = logging.getLogger(__name__)
+_QUOTED_MARK = re.compile(f'"({"|".join(map(re.escape, sorted(MISSING_MARKS)))})"')
 
 
 class Record(NamedTuple):
+    """One row of the file, which may span several lines."""
+
     line: int  #: where it starts
     fields: list[str]
     lines: list[str]  #: as they stand in the file
 
 
-def read_delimited(path: Path, columns: Columns, encoding: str | None) -> pd.DataFrame:
+def read_delimited(path: Path, reading: Reading) -> pd.DataFrame:
+    """The table with every value as text. The delimiter and the header's line are found first."""
     csv.field_size_limit(2**31 - 1)
-    with open_text(path, encoding) as file:
+    with reading.decoder.open(path) as file:
         head = list(islice(file, HEAD))
         if not any(line.strip(",;\t\r\n ") for line in head):
             raise InputError(f"{path} is empty.")
-        top, delimiter = _find_header(head, columns.named("text"), "\t" if suffix_of(path) == ".tsv" else ",")
+        usual = "\t" if suffix_of(path) == ".tsv" else ","
+        top, delimiter = _find_header(head, reading.columns.text_names(), usual)
         spaced = delimiter != "\t" and f"{delimiter} " in head[top]
         dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": spaced, "strict": True}
 
@@ -41,10 +44,10 @@ def read_delimited(path: Path, columns: Columns, encoding: str | None) -> pd.Dat
         if delimiter == "\t" and _quotes_are_text(records):
             dialect["quoting"] = csv.QUOTE_NONE
         header = next(body := records()).fields
-        return tabulated(header, _rows(path, header, body, columns, dialect))
+        return tabulated(path, header, _rows(path, header, body, reading, dialect))
 
 
-def _find_header(lines: list[str], text_column: str, usual: str) -> tuple[int, str]:
+def _find_header(lines: list[str], text_names: Collection[str], usual: str) -> tuple[int, str]:
     """The header's line and delimiter."""
     import clevercsv
 
@@ -53,11 +56,10 @@ def _find_header(lines: list[str], text_column: str, usual: str) -> tuple[int, s
         return (dialect and dialect.delimiter) or usual
 
     for top, line in enumerate(lines):
-        if text_column.lower() in line.lower():
+        if any(name in line.lower() for name in text_names):
             delimiter = delimiter_of(line)
-            if is_header(
-                line.split(delimiter), (title.split(delimiter) for title in lines[:top]), text_column
-            ):
+            titles = (title.split(delimiter) for title in lines[:top])
+            if is_header(line.split(delimiter), titles, text_names):
                 return top, delimiter
     top = next(top for top, line in enumerate(lines) if line.strip())
     return top, delimiter_of(lines[top])
@@ -65,7 +67,8 @@ def _find_header(lines: list[str], text_column: str, usual: str) -> tuple[int, s
 
 def _records(path: Path, lines: Iterable[str], line: int, dialect: dict[str, Any]) -> Iterator[Record]:
     lines, again = tee(lines)
-    reader, first = csv.reader(lines, **dialect), line
+    reader = csv.reader(lines, **dialect)
+    first = line
     try:
         for fields in reader:
             yield Record(line, fields, list(islice(again, first + reader.line_num - line)))
@@ -91,11 +94,9 @@ def _quotes_are_text(records: Callable[..., Iterator[Record]]) -> bool:
 
 
 def _rows(
-    path: Path, header: list[str], records: Iterable[Record], columns: Columns, dialect: dict[str, Any]
+    path: Path, header: list[str], records: Iterable[Record], reading: Reading, dialect: dict[str, Any]
 ) -> Iterator[list[str]]:
-    categories = {columns.named(role).lower() for role in ("label", "group", "split")}
-    may_be_missing = [place for place, name in enumerate(header) if name.strip().lower() in categories]
-    with_missing = []
+    missing = MissingValues(header, reading)
     for line, fields, lines in records:
         if not any(map(str.strip, fields)) and len(fields) != len(header):
             # With one column, an empty line is a blank text. With more, it is only spacing.
@@ -107,13 +108,9 @@ def _rows(
                 f"{path}, line {line}: {len(fields)} fields, but the header has {len(header)}. "
                 f"Put a text that holds {dialect['delimiter']!r} or a line break in double quotes."
             )
-        if doubtful := [place for place in may_be_missing if fields[place] == "NA"]:
-            # R writes a missing value as NA without quotes. A second reading tells which had them.
-            bare = next(csv.reader((text.replace('"NA"', '"na"') for text in lines), **dialect))
-            for place in (place for place in doubtful if bare[place] == "NA"):
-                fields[place] = ""
-                with_missing.append(str(line))
+        if marked := missing.marked(fields):
+            # R quotes a class that is called "NA", and not a missing value. A second reading tells which.
+            bare = next(csv.reader((_QUOTED_MARK.sub('"quoted"', text) for text in lines), **dialect))
+            missing.clear(fields, set(marked) & set(missing.marked(bare)), line)
         yield fields[: len(header)]
-    if with_missing:
-        lines_named = some(dict.fromkeys(with_missing), 10)
-        log.warning('%s: NA is read as missing, unless it is written "NA". Lines: %s', path, lines_named)
+    missing.report(path)

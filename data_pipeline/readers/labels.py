@@ -1,8 +1,12 @@
-"""`--labels`: renaming, merging and dropping classes."""
+"""Classes: renaming, merging and dropping them with `--labels`, and finding their column."""
 
 import logging
+import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
+
+import pandas as pd
 
 from data_pipeline.documents import Documents, class_key, some
 from data_pipeline.errors import InputError
@@ -10,6 +14,9 @@ from data_pipeline.errors import InputError
 log = logging.getLogger(__name__)
 #: Each label in the input and its new name, as a mapping or as the text `0=fake,1=real`.
 Labels = Mapping[str, str] | str | None
+_LABEL_NAME = re.compile("label|class|target|verdict|rating|veracity|fake|real|reliab|categor|^y$", re.I)
+#: A column with more distinct values than this is not taken for classes.
+_MOST_CLASSES = 50
 
 
 def label_names(labels: Labels) -> dict[str, str]:
@@ -41,6 +48,20 @@ def relabel(documents: Documents, labels: Labels) -> Documents:
         log.warning("classes dropped by --labels, with their numbers of documents: %s", some(dropped))
     new_labels = documents.rows["label"].map(renamed | {"": ""})
     return replace(documents, rows=documents.rows.assign(label=new_labels))
+
+
+def suggest_label_column(rows: pd.DataFrame, source: str) -> None:
+    """For rows without labels, log which of their other columns most likely holds the classes."""
+    sizes = rows.drop(columns=["id", "text", "group", "split"], errors="ignore").nunique()
+    candidates = [
+        (not _LABEL_NAME.search(str(name)), "label" not in str(name).lower(), size, name)
+        for name, size in sizes.items()
+        if 1 < size <= _MOST_CLASSES and (size <= len(rows) / 2 or _LABEL_NAME.search(str(name)))
+    ]
+    if candidates:
+        *_, size, name = min(candidates)
+        message = "%s has no column 'label'. If %r holds the classes (%d values), add --label-column %s"
+        log.warning(message, source, name, size, shlex.quote(str(name)))
 
 
 def _renamed(classes: list[str], names: dict[str, str], source: str) -> dict[str, str]:

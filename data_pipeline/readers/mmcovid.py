@@ -7,11 +7,12 @@ from data_pipeline.datasets.published import headed
 
 
 def is_mmcovid(record: dict[str, Any]) -> bool:
+    """Whether a JSON record has MM-COVID's fields."""
     return {"news_id", "ref_source", "label"} <= set(record) and "text" not in record
 
 
 def english_rows(records: Iterable[dict[str, Any]]) -> Iterator[dict[str, str]]:
-    """The text is the source's, or else the claim."""
+    """A row for each English record. Its text is the source's, or else the claim."""
     for record in records:
         source = record.get("ref_source")
         if (_string(record, "lang") or _string(source, "lang")) == "en":

@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime, time
 from itertools import chain, islice
 from pathlib import Path
@@ -14,12 +14,13 @@ import pandas as pd
 
 from data_pipeline.documents import some
 from data_pipeline.errors import InputError
-from data_pipeline.readers.grids import HEAD, is_header, tabulated
+from data_pipeline.readers.grids import HEAD, MissingValues, is_header, tabulated
+from data_pipeline.readers.options import Reading
 from data_pipeline.readers.text import check_unpacked
 
 
-def read_workbook(path: Path, text_column: str) -> pd.DataFrame:
-    """The one visible sheet that has the text column."""
+def read_workbook(path: Path, reading: Reading) -> pd.DataFrame:
+    """Read the one visible sheet that has the text column."""
     import openpyxl
 
     data = io.BytesIO(path.read_bytes())
@@ -33,7 +34,9 @@ def read_workbook(path: Path, text_column: str) -> pd.DataFrame:
         raise
     except Exception as error:  # openpyxl passes on those of its zip and XML libraries, and many more
         raise InputError(f"{path} is not a readable workbook ({error}). Save it anew, or as CSV.") from error
-    tops = {name: top for name, rows in sheets.items() for top in islice(_headers(rows, text_column), 1)}
+    text_column = reading.columns.named("text")
+    text_names = reading.columns.text_names()
+    tops = {name: top for name, rows in sheets.items() for top in islice(_headers(rows, text_names), 1)}
     if len(tops) > 1:
         raise InputError(
             f"{path} has a column {text_column!r} on the sheets {some(tops)}. Save one of them on its own."
@@ -42,13 +45,17 @@ def read_workbook(path: Path, text_column: str) -> pd.DataFrame:
     firsts = ((name, top) for name, rows in sheets.items() for top, row in enumerate(rows) if any(row))
     for name, top in chain(tops.items(), firsts):
         width = max(map(len, sheets[name][top:]))
-        rows = (row + [""] * (width - len(row)) for row in sheets[name][top:])
-        return tabulated(next(rows), rows)
+        header, *rows = (row + [""] * (width - len(row)) for row in sheets[name][top:])
+        missing = MissingValues(header, reading)
+        for line, row in enumerate(rows, top + 2):
+            missing.clear(row, missing.marked(row), line)
+        missing.report(path)
+        return tabulated(path, header, iter(rows))
     raise InputError(f"{path} is empty.")
 
 
-def _headers(rows: list[list[str]], text_column: str) -> Iterator[int]:
-    return (top for top, row in enumerate(rows[:HEAD]) if is_header(row, rows[:top], text_column))
+def _headers(rows: list[list[str]], text_names: Collection[str]) -> Iterator[int]:
+    return (top for top, row in enumerate(rows[:HEAD]) if is_header(row, rows[:top], text_names))
 
 
 def _cells(sheet: Any) -> list[list[str]]:

@@ -1,4 +1,4 @@
-"""Names for content, the same in every process and on every machine."""
+"""Digests of content, which are the same in every process and on every machine."""
 
 import json
 from dataclasses import is_dataclass
@@ -12,15 +12,17 @@ _LENGTH = 32
 
 
 def digest(*values: Any) -> str:
-    """Of what JSON can hold, and of arrays and dataclasses within it."""
+    """A digest of JSON-like values, which may contain arrays and dataclasses."""
     return bytes_digest(json.dumps(values, default=_plain).encode())
 
 
 def bytes_digest(content: bytes) -> str:
+    """The first 32 hexadecimal digits of the SHA-256 digest."""
     return sha256(content).hexdigest()[:_LENGTH]
 
 
 def path_digest(path: Path) -> str:
+    """The `bytes_digest` of a file's content, which is read in pieces."""
     with path.open("rb") as file:
         return file_digest(file, sha256).hexdigest()[:_LENGTH]
 

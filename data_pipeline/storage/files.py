@@ -1,4 +1,4 @@
-"""Our own files. They appear whole or not at all, and say so when they are damaged."""
+"""Local and remote files that appear whole or not at all, and that are reported when damaged."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from typing import Any, cast
 
 from safetensors import SafetensorError
 
-from data_pipeline.errors import InputError
+from data_pipeline.errors import InputError, lack_of_space
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _URL = re.compile(r"([a-z]\w*::)*[a-z][\w+.-]+://")
@@ -33,7 +33,7 @@ def location(name: str | Path) -> Path:
 
 
 def move(source: Any, target: Any) -> None:
-    """Within one file system, and over any file that is there."""
+    """Move a file within one file system, over any file that is at `target`."""
     if isinstance(source, Path):
         source.replace(target)
     else:
@@ -42,12 +42,15 @@ def move(source: Any, target: Any) -> None:
 
 def make_folder(folder: Any) -> None:
     """Make a folder and those above it. An object store's bucket must be there already."""
+    if str(folder).startswith(("http://", "https://")):
+        raise InputError(f"cannot write to {folder}: a web address can only be read.")
     if not isinstance(folder, Path) and folder.drive and not folder.fs.exists(folder.drive):
         raise InputError(f"cannot write to {folder}: there is no bucket {folder.drive}, or no access to it.")
     folder.mkdir(parents=True, exist_ok=True)
 
 
 def remove_folder(folder: Any) -> None:
+    """Delete a local or remote folder with all that is in it."""
     if isinstance(folder, Path):
         shutil.rmtree(folder)
     elif folder.exists():
@@ -55,13 +58,16 @@ def remove_folder(folder: Any) -> None:
 
 
 def is_stream(path: Path) -> bool:
-    """A pipe or a device, which is written to and not replaced."""
+    """Whether the path is a pipe or a device, which is written to and not replaced."""
     return path.exists() and not (path.is_file() or path.is_dir())
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """A local path to write to, which takes the place of `target` if the block ends well."""
+    """Yield a local path for a file or folder, which takes the place of `target` if the block ends well.
+
+    Nothing is checked first. For a file that a user named, see `outputs.writing`.
+    """
     if is_stream(target):
         yield target
         return
@@ -74,7 +80,12 @@ def replacing(target: Path) -> Iterator[Path]:
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as staging:
-        yield Path(staging, target.name)
+        try:
+            yield Path(staging, target.name)
+        except Exception as error:
+            if full := lack_of_space(error):
+                raise OSError(full.errno, full.strerror, str(target)) from error
+            raise
         Path(staging, target.name).replace(target)
 
 
@@ -88,7 +99,7 @@ def write_text(pieces: Iterable[str], out: Path | None) -> None:
 
 
 def visible(text: str) -> str:
-    """With control characters spelt out, so that a user's text cannot steer the terminal."""
+    """The text with its control characters spelt out, so that it cannot steer the terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -96,8 +107,8 @@ def check_unused(folder: Path) -> None:
     """Fail now, not after the work, if a new folder cannot be made here."""
     if folder.is_file() or any(folder.glob("*")):
         raise InputError(f"{folder} exists, and is never overwritten. Choose another --out, or delete it.")
+    make_folder(folder.parent)
     if isinstance(folder, Path):
-        folder.parent.mkdir(parents=True, exist_ok=True)
         TemporaryDirectory(dir=folder.parent).cleanup()
 
 
@@ -121,7 +132,7 @@ def check_not_input(out: Path | None, source: Path) -> None:
 
 @contextmanager
 def opening(what: str, remedy: str) -> Iterator[None]:
-    """Whatever goes wrong in reading something that we wrote means that it is damaged."""
+    """Report any failure to read one of herogeo's own files as damage to `what`, with the `remedy`."""
     try:
         yield
     except InputError:
@@ -131,6 +142,7 @@ def opening(what: str, remedy: str) -> Iterator[None]:
 
 
 def read_versioned(file: Path, newest: int) -> dict[str, Any]:
+    """The content of a JSON file, whose `format` number must be at most `newest`."""
     content = json.loads(file.read_text("utf-8"))
     if content["format"] > newest:
         raise InputError(

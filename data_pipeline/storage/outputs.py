@@ -64,7 +64,7 @@ def write_output(pieces: Iterable[str], out: Path | None, force: bool = False) -
 def _sign(finished: Path, out: Path, force: bool) -> None:
     """Write the receipt. It lists the earlier output too, which stays if the run is killed just now."""
     check_output(out, force)
-    digests = [path_digest(finished), _receipted_digest(out)]
+    digests = dict.fromkeys([path_digest(finished), _receipted_digest(out)])
     with replacing(_receipt(out)) as staged:
         staged.write_text("".join(f"{digest}\n" for digest in digests if digest), "ascii")
 

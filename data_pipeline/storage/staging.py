@@ -14,14 +14,14 @@ LOCK = "lock"
 
 
 class Staging:
-    """A shard's name is its key and a digest of its bytes, so one cut short is never taken for whole."""
+    """A run's finished shards. A file's name has the digest of its bytes, which exposes one cut short."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._earlier = {path.stem: path for path in folder.glob("*.*")}
 
     def find(self, key: str) -> Path | None:
-        """The shard that an earlier run finished."""
+        """The file of the shard with this key, if an earlier run finished it."""
         path = self._earlier.get(key)
         if path and path.suffix != f".{path_digest(path)}":
             path.unlink()
@@ -29,6 +29,7 @@ class Staging:
         return path
 
     def keep(self, key: str, content: bytes) -> Path:
+        """Save a finished shard, and return its file."""
         path = self.folder / f"{key}.{bytes_digest(content)}"
         path.write_bytes(content)
         return path
@@ -42,7 +43,7 @@ def work_folder(out: Path) -> Path:
 
 @contextmanager
 def staging(folder: Path, out: Path) -> Iterator[Staging]:
-    """For one run at a time. It is removed if the block ends well, or has nothing to show."""
+    """Lock the work `folder` of the output `out`. It stays only if the block fails after keeping a shard."""
     make_folder(folder)
     # The system frees this lock when its holder dies. An object store has nothing like it.
     lock = FileLock(folder / LOCK, blocking=False) if isinstance(folder, Path) else nullcontext()

@@ -32,13 +32,14 @@ class Shard(NamedTuple):
     groups: np.ndarray  #: the first row of each row group, counted within the file
 
     def read_group(self, number: int) -> "_Group":
+        """The trees of one row group."""
         with open_shard(self.path, self.size) as file:
             return _Group(file.read_row_group(number, list(FIELDS), use_threads=False))
 
 
 @contextmanager
 def open_shard(path: Path, size: int) -> Iterator[pq.ParquetFile]:
-    """No file stays open and no thread is used, so a forked process can read as well."""
+    """Open a shard, which must have `size` bytes. No thread is used, so a forked process can read too."""
     with opening(f"the corpus {path.parent}", "Run preprocess again."), path.open("rb") as file:
         if file.seek(0, 2) != size:
             raise InputError(f"{path} is damaged, or was replaced while in use. Run preprocess again.")
@@ -51,7 +52,8 @@ class StoredTrees(Sequence[Tree | None]):
     """Some rows of a corpus. Slices and `take` read nothing, and iteration holds one row group at a time."""
 
     def __init__(self, reader: "Reader", rows: np.ndarray, present: np.ndarray) -> None:
-        self._reader, self._rows = reader, rows
+        self._reader = reader
+        self._rows = rows
         self.present = present  #: which of them have a tree
 
     def __len__(self) -> int:
@@ -77,10 +79,12 @@ class StoredTrees(Sequence[Tree | None]):
         return _reopened, (self._reader.holding(self._rows), self._rows, self.present)
 
     def take(self, places: Sequence[int] | np.ndarray | slice) -> "StoredTrees":
+        """The trees at these places, in this order."""
         index = places if isinstance(places, slice | np.ndarray) else np.array(places, np.int64)
         return StoredTrees(self._reader, self._rows[index], self.present[index])
 
     def digest(self) -> str:
+        """A digest of these rows, made from their shards' digests."""
         return digest([shard.digest for shard in self._reader.holding(self._rows)], self._rows)
 
 
@@ -88,13 +92,16 @@ class Reader:
     """Finds a row's tree among some shards."""
 
     def __init__(self, shards: Sequence[Shard]) -> None:
-        self._shards, self._starts = list(shards), np.array([shard.start for shard in shards])
-        groups, size = sum(len(shard.groups) for shard in shards), sum(shard.size for shard in shards)
+        self._shards = list(shards)
+        self._starts = np.array([shard.start for shard in shards])
+        groups = sum(len(shard.groups) for shard in shards)
+        size = sum(shard.size for shard in shards)
         listed = self._shards
         self._latest = lru_cache(1)(lambda shard, group: listed[shard].read_group(group))
         self._kept = lru_cache(_CACHED_BYTES * groups // max(size, 1))(self._latest)
 
     def tree(self, row: int, keep: bool) -> Tree | None:
+        """The checked tree of a row. With `keep`, its row group is cached for random access."""
         number = int(self._starts.searchsorted(row, "right")) - 1
         shard = self._shards[number]
         group = int(shard.groups.searchsorted(row - shard.start, "right")) - 1
@@ -121,7 +128,8 @@ class _Group:
         self._columns = {}
         for name, kind in FIELDS.items():
             lists = table[name].chunk(0) if table[name].num_chunks == 1 else table[name].combine_chunks()
-            values, names = lists.values, None
+            values = lists.values
+            names = None
             if kind is object:
                 values.validate(full=True)
                 values, names = values.indices, values.dictionary.to_numpy(zero_copy_only=False)
@@ -139,6 +147,7 @@ class _Group:
 
 
 def tree_columns(trees: Sequence[Tree | None]) -> Iterator[tuple[str, pa.Array]]:
+    """The name and Arrow list column of each of `Tree`'s arrays. A missing tree has empty lists."""
     listed = list(trees)
     for name, kind in FIELDS.items():
         arrays: list[np.ndarray] = [getattr(tree, name) if tree else np.zeros(0, kind) for tree in listed]

@@ -24,7 +24,14 @@ _VECTOR = pa.list_(pa.float32())
 
 
 def write_tables(tables: Iterable[pa.Table], out: Path | None, default: str, force: bool = False) -> None:
-    """To `out`, in the format that its extension names, or else to standard output in the `default` one."""
+    """Write tables with the same columns as one table.
+
+    Args:
+        tables: The pieces, in order.
+        out: A file, whose extension picks the format, or None for standard output.
+        default: The format of standard output, `.csv` or `.jsonl`.
+        force: Whether to replace a file that herogeo did not write, or that has been changed.
+    """
     if out is None:
         return write_output(_lines(tables, default), None)
     suffix = checked_suffix(out, TABLE_SUFFIXES)
@@ -33,6 +40,7 @@ def write_tables(tables: Iterable[pa.Table], out: Path | None, default: str, for
 
 
 def checked_suffix(out: Path, suffixes: tuple[str, ...]) -> str:
+    """The extension of `out` in lower case. It must be one of `suffixes`."""
     if out.suffix.lower() not in suffixes:
         raise InputError(
             f"cannot write {out}: the name must end in {', '.join(suffixes[:-1])} or {suffixes[-1]}."
@@ -41,6 +49,7 @@ def checked_suffix(out: Path, suffixes: tuple[str, ...]) -> str:
 
 
 def write_table_file(tables: Iterable[pa.Table], file: IO[bytes], suffix: str) -> None:
+    """Write the tables, end to end, to an open file in the format of `suffix`."""
     if suffix != ".parquet":
         for line in _lines(tables, suffix):
             file.write(line.encode())
@@ -52,7 +61,7 @@ def write_table_file(tables: Iterable[pa.Table], file: IO[bytes], suffix: str) -
 
 
 def read_answers(path: Path) -> pa.Table:
-    """With ids as they were in the input, and any embeddings as lists of float32."""
+    """Read a table that `predict` or `embed` wrote, with ids as strings and embeddings as float32 lists."""
     with path.open("rb") as file:
         if path.suffix.lower() == ".parquet":
             return pq.ParquetFile(file).read()
@@ -65,9 +74,10 @@ def read_answers(path: Path) -> pa.Table:
 
 
 def csv_cell(value: object) -> str:
+    """A value as a CSV field, quoted if need be, that no spreadsheet takes for a formula."""
     if not isinstance(value, str):
         return "" if value is None else str(value)
-    if _FORMULA.match(value):  # a spreadsheet would run it
+    if _FORMULA.match(value):
         value = f"'{value}"
     return '"' + value.replace('"', '""') + '"' if _NEEDS_QUOTES.search(value) else value
 
@@ -107,6 +117,6 @@ def _json_lines(table: pa.Table) -> Iterator[str]:
 
 
 def _vectors(column: pa.ChunkedArray) -> list[str | None]:
-    """As JSON arrays. Arrow prints each float32 in the fewest digits that bring it back."""
+    """The vectors as JSON arrays. Arrow prints each float32 in the fewest digits that bring it back."""
     joined = pc.binary_join(column.combine_chunks().cast(pa.list_(pa.string())), ",").to_pylist()
     return [values and f"[{values}]" for values in joined]

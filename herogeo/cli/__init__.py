@@ -1,6 +1,6 @@
 """The command line. A command reads its options, calls the library and prints.
 
-Each imports what it needs when it runs, so that `--help` and a mistyped option answer at once.
+Each command imports what it needs when it runs, so that `--help` and a mistyped option answer at once.
 """
 
 import atexit
@@ -12,9 +12,11 @@ from collections.abc import Callable
 
 import typer
 
-from data_pipeline.errors import InputError
+from data_pipeline.errors import InputError, lack_of_space
 from herogeo.cli import answers, reports, reproduce, scoring, training, trees
+from herogeo.cli.interrupts import reliable_interrupts
 
+log = logging.getLogger(__name__)
 app = typer.Typer(
     help="HERO: parse documents into trees of discourse and syntax, then classify and embed them by style.",
     no_args_is_help=True,
@@ -33,6 +35,27 @@ for panel, commands in _PANELS.items():
 
 
 def main() -> None:
+    """Run the command line. A mistake or a failure of the system ends it with one message and status 1."""
+    try:
+        with reliable_interrupts():
+            _prepare_process()
+            try:
+                app(prog_name="herogeo")
+            finally:
+                sys.stdout.flush()
+    except Exception as error:
+        if full := lack_of_space(error):
+            where = f"cannot write {full.filename}" if full.filename else "cannot write"
+            log.error("%s: %s. Make room, and run the command again.", where, full.strerror)
+        elif isinstance(error, InputError | OSError):
+            log.error("%s", error)
+        else:
+            raise
+        _drop_unwritable_output()
+        sys.exit(1)
+
+
+def _prepare_process() -> None:
     from data_pipeline.jobs.progress import show_notices
 
     # PyTorch's idle threads would otherwise spin on the cores that the fused engine needs.
@@ -44,13 +67,16 @@ def main() -> None:
     atexit.register(_skip_the_last_collection)
     show_notices()
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+
+
+def _drop_unwritable_output() -> None:
+    """Python flushes standard output again as it exits, and would report the same failure as a traceback."""
     try:
-        app(prog_name="herogeo")
-    except (InputError, OSError) as error:
-        logging.getLogger(__name__).error("%s", error)
-        sys.exit(1)
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _skip_the_last_collection() -> None:
-    if "triton" not in sys.modules:  # which would report its objects as leaks
+    if "triton" not in sys.modules:  # Triton would report its frozen objects as leaks.
         gc.freeze()

@@ -5,14 +5,28 @@ from typing import Annotated
 
 from typer import Option
 
-from data_pipeline.storage.files import check_not_input, location
+from data_pipeline.storage.files import location
+from data_pipeline.storage.outputs import check_output
 from herogeo.cli import common
-from herogeo.cli.common import Column, Device, Given, Input, ModelFolder, OtherParser, StanzaModels, Threads
+from herogeo.cli.common import (
+    Column,
+    Device,
+    Encoding,
+    Force,
+    Given,
+    Input,
+    ModelFolder,
+    OtherParser,
+    StanzaModels,
+    TextColumn,
+    Threads,
+)
 from herogeo.cli.trees import Scheduler
 from herogeo.recipes import Level
 
 log = logging.getLogger(__name__)
-_TABLE, _MATRIX = "A .csv, .jsonl or .parquet file", "for documents, also .npy or .safetensors"
+_TABLE = "A .csv, .jsonl or .parquet file"
+_MATRIX = "for documents, also .npy or .safetensors"
 OutFile = Annotated[str | None, Option(help=f"{_TABLE}.", metavar="FILE", show_default="stdout")]
 OutVectors = Annotated[
     str | None, Option(help=f"{_TABLE}; {_MATRIX}.", metavar="FILE", show_default="stdout")
@@ -23,8 +37,10 @@ def predict(
     source: Input,
     model: ModelFolder = None,
     out: OutFile = None,
-    text_column: Column = None,
+    force: Force = False,
+    text_column: TextColumn = None,
     id_column: Column = None,
+    encoding: Encoding = None,
     given: Given = None,
     parser: OtherParser = None,
     stanza_models: StanzaModels = None,
@@ -35,11 +51,11 @@ def predict(
     """Give each document a class and probabilities. This judges style; it checks no facts."""
     from herogeo.output.jobs import answer
 
-    check_not_input(file := location(out) if out else None, location(source))
+    check_output(file := location(out) if out else None, force, source)
     loaded = common.load(model, parser, stanza_models, threads, device)
-    documents = common.read(source, given, labelled=False, id=id_column, text=text_column)
+    documents = common.read(source, given, labelled=False, encoding=encoding, id=id_column, text=text_column)
     log.info("a prediction judges style, by the training corpus. It checks no facts.")
-    answer(loaded, documents, file, scheduler=scheduler, folder=model, device=device)
+    answer(loaded, documents, file, scheduler=scheduler, folder=model, device=device, force=force)
 
 
 def embed(
@@ -47,8 +63,10 @@ def embed(
     model: ModelFolder = None,
     out: OutVectors = None,
     level: Annotated[Level, Option(help="What gets a row.")] = "document",
-    text_column: Column = None,
+    force: Force = False,
+    text_column: TextColumn = None,
     id_column: Column = None,
+    encoding: Encoding = None,
     given: Given = None,
     parser: OtherParser = None,
     stanza_models: StanzaModels = None,
@@ -59,7 +77,7 @@ def embed(
     """Write the vector of each document, EDU or node."""
     from herogeo.output.jobs import answer
 
-    check_not_input(file := location(out) if out else None, location(source))
+    check_output(file := location(out) if out else None, force, source)
     loaded = common.load(model, parser, stanza_models, threads, device)
-    documents = common.read(source, given, labelled=False, id=id_column, text=text_column)
-    answer(loaded, documents, file, level, scheduler=scheduler, folder=model, device=device)
+    documents = common.read(source, given, labelled=False, encoding=encoding, id=id_column, text=text_column)
+    answer(loaded, documents, file, level, scheduler=scheduler, folder=model, device=device, force=force)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-INPUT = "A table, a file of text or trees, a folder of them, a corpus, - for stdin, or a data set's name."
+INPUT = "A table, a file of text or trees, a folder or .zip, a corpus, - for stdin, or a data set's name."
 _CUTS = "What the text is cut into already: any of tokens (by spaces), sentences, edus (by lines)."
 Input = Annotated[str, Argument(metavar="INPUT", help=INPUT)]
 Column = Annotated[str | None, Option(help="The column, if it does not have the usual name.", metavar="NAME")]
@@ -36,12 +36,14 @@ OtherParser = Annotated[
     ParserName | None, Option(help="Parse the text with this.", show_default="as trained")
 ]
 StanzaModels = Annotated[Path | None, Option(envvar="HEROGEO_STANZA", help="A folder of Stanza's models.")]
-Units = Annotated[Literal["edu", "sentence"] | None, Option(help="Of discourse.", show_default="edu")]
+Units = Annotated[
+    Literal["edu", "sentence"] | None, Option(help="The units of discourse.", show_default="edu")
+]
 Workers = Annotated[int | None, Option(min=1, help="Processes that parse.", show_default="one a core")]
 Threads = Annotated[int | None, Option(min=1, help="Cores to use.", show_default="all")]
 ModelFolder = Annotated[Path | None, Option(help="A folder that train wrote.", show_default="bundled")]
 Device = Annotated[str, Option(help="A PyTorch device.")]
-Seed = Annotated[int, Option(min=0, max=2**32 - 1)]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The random seed.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
@@ -70,6 +72,7 @@ def load(
     threads: int | None,
     device: str,
 ) -> "Model":
+    """Load a command's model, by default the bundled one, and apply `--threads`."""
     from herogeo.model.model import load
 
     use_threads(threads)
@@ -77,6 +80,7 @@ def load(
 
 
 def mention_sample(documents: "Documents") -> None:
+    """Say so if the documents are the bundled sample."""
     if "the bundled sample" in documents.name:
         log.info(
             "using the bundled sample: invented, model-written and model-labelled; its scores are no result"
@@ -84,13 +88,14 @@ def mention_sample(documents: "Documents") -> None:
 
 
 def use_threads(threads: int | None) -> None:
-    import torch
+    """Apply `--threads`. With None, the usable cores are taken."""
+    from herogeo.engines.threads import use_threads
 
-    if threads:
-        torch.set_num_threads(threads)
+    use_threads(threads)
 
 
 def print_scores(scores: dict[str, Any], as_json: bool) -> None:
+    """Print named scores as one JSON object, or a line for each."""
     if as_json:
         print(json.dumps(scores))
     else:
@@ -98,6 +103,7 @@ def print_scores(scores: dict[str, Any], as_json: bool) -> None:
 
 
 def print_table(rows: Iterable[Iterable[Any]], headings: Sequence[str] = ()) -> None:
+    """Print aligned columns, with floats to three decimals."""
     from rich.console import Console
     from rich.table import Table
 

@@ -1,14 +1,30 @@
 """The commands that make trees."""
 
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from data_pipeline.storage.files import check_not_input, location
+from data_pipeline.storage.files import location, visible
+from data_pipeline.storage.outputs import check_output
 from herogeo.cli import common
-from herogeo.cli.common import AsJson, Column, Given, Input, Parser, Seed, StanzaModels, Units, Workers
+from herogeo.cli.common import (
+    AsJson,
+    Column,
+    Encoding,
+    Force,
+    Given,
+    Input,
+    Labels,
+    Parser,
+    Seed,
+    StanzaModels,
+    TextColumn,
+    Units,
+    Workers,
+)
 
 Format = Literal["brackets", "json", "conllu", "rs3", "dis"]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")]
@@ -18,11 +34,13 @@ Treebanks = Annotated[Path, Argument(help="The folder with gum.tar.gz, ewt.tar.g
 def preprocess(
     source: Annotated[str, Argument(metavar="[INPUT]", help=common.INPUT)] = "sample",
     out: Annotated[str, Option(help="The corpus folder.", metavar="DIR")] = "corpus",
-    text_column: Column = None,
+    text_column: TextColumn = None,
     label_column: Column = None,
     id_column: Column = None,
     group_column: Column = None,
     split_column: Column = None,
+    labels: Labels = None,
+    encoding: Encoding = None,
     given: Given = None,
     parser: Parser = None,
     stanza_models: StanzaModels = None,
@@ -36,21 +54,33 @@ def preprocess(
     from data_pipeline.parsing import Parsing
 
     columns = {"label": label_column, "group": group_column, "split": split_column}
-    documents = common.read(source, given, labelled=True, id=id_column, text=text_column, **columns)
+    documents = common.read(
+        source, given, encoding=encoding, labels=labels, id=id_column, text=text_column, **columns
+    )
     common.mention_sample(documents)
     parsing = Parsing(parser, units, stanza_models)
     corpus = preprocess(documents, out, parsing, workers=workers, scheduler=scheduler, seed=seed)
-    splits = ", ".join(f"{size} {split}" for split, size in Counter(corpus["splits"]).most_common())
-    classes = f"{len(corpus['classes'])} classes" if corpus["classes"] else "no labels"
-    print(f"wrote {out}: {corpus['documents']} documents ({splits}), {corpus['words']} words, {classes}")
+    print(f"wrote {out}: {corpus['documents']} documents, {corpus['words']} words")
+    made = f"made from seed {corpus['split_seed']}" if corpus["split_seed"] is not None else "as given"
+    print(f"split ({made}): {_counted(corpus['splits'])}")
+    classes = Counter(filter(None, documents.rows.get("label", [])))
+    print(f"classes: {_counted(classes)}" if classes else "no labels")
+
+
+def _counted(counts: Mapping[str, int]) -> str:
+    from data_pipeline.documents import some
+
+    return visible(some(f"{name} {count}" for name, count in Counter(counts).most_common()))
 
 
 def parse(
     source: Input,
     form: Annotated[Format | None, Option("--format", show_default="by --out, or brackets")] = None,
     out: Annotated[str | None, Option(help="A file; a new folder for several rs3 or dis trees.")] = None,
-    text_column: Column = None,
+    force: Force = False,
+    text_column: TextColumn = None,
     id_column: Column = None,
+    encoding: Encoding = None,
     given: Given = None,
     parser: Parser = None,
     stanza_models: StanzaModels = None,
@@ -60,15 +90,14 @@ def parse(
     """Print each document's tree. Given trees are completed, and converted."""
     from data_pipeline.formats.export import export
     from data_pipeline.jobs.preprocess import parse_in_parts
-    from data_pipeline.jobs.tree_files import check_tree_file
     from data_pipeline.parsing import Parsing
 
-    check_not_input(file := location(out) if out else None, location(source))
-    documents = common.read(source, given, labelled=False, id=id_column, text=text_column)
+    file = location(out) if out else None
+    if file and not file.is_dir():  # `export` checks a folder.
+        check_output(file, force, source)
+    documents = common.read(source, given, labelled=False, encoding=encoding, id=id_column, text=text_column)
     parsing = Parsing(parser, units, stanza_models)
-    if file and file.is_file():
-        check_tree_file(file, documents, parsing)
-    export(parse_in_parts(documents, parsing, workers, file is not None), len(documents), form, file)
+    export(parse_in_parts(documents, parsing, workers, file is not None), len(documents), form, file, force)
 
 
 def train_parser(

@@ -20,6 +20,7 @@ _NODES = pa.schema(
 
 
 def predictions(model: Model, part: Documents) -> pa.Table:
+    """A row for each parsed document: its id, predicted label, class probabilities and status."""
     probabilities, statuses = model.judge(part)
     labels = model.name_classes(probabilities)
     columns = {"label": pa.array(labels, pa.string(), mask=labels == "")}
@@ -29,11 +30,13 @@ def predictions(model: Model, part: Documents) -> pa.Table:
 
 
 def embeddings(model: Model, part: Documents, level: Level) -> pa.Table:
-    """A row a document, EDU or node. A document without a tree gets one row, empty but for its status."""
+    """A row for each document, EDU or node. A document without a tree gets one row, with only a status."""
     given = list(part.trees or [])
-    trees, counts = [tree for tree in given if tree], np.array([tree is not None for tree in given], int)
+    trees = [tree for tree in given if tree]
+    counts = np.array([tree is not None for tree in given], int)
     if level == "document":
-        vectors, details = model.embed_trees(trees), pa.table({})
+        vectors = model.embed_trees(trees)
+        details = pa.table({})
     else:
         kept = [np.flatnonzero((tree.node_type == NodeType.EDU) | (level == "node")) for tree in trees]
         counts[counts > 0] = [len(nodes) for nodes in kept]
@@ -52,7 +55,8 @@ def node_columns(tree: Tree) -> dict[str, np.ndarray]:
     """Each node's parent, type, label and span of characters. A word's label is the word."""
     labels = tree.node_label.copy()
     labels[tree.node_type == NodeType.WORD] = tree.words
-    types, (start, end) = _TYPE_NAMES[tree.node_type], tree.character_spans().T
+    types = _TYPE_NAMES[tree.node_type]
+    start, end = tree.character_spans().T
     return {"parent": tree.parent, "type": types, "label": labels, "start": start, "end": end}
 
 

@@ -52,6 +52,9 @@ FILES = {
     "packed.csv.gz": gzip.compress(CSV.encode()),
     "lines.jsonl": ROWS.to_json(orient="records", lines=True).encode(),
     "array.json": ROWS.to_json(orient="records", indent=2).encode(),
+    "unmarked.csv": CSV.encode("utf-16-le"),
+    "joined.csv": ROWS[:1].to_csv(index=False).encode() + ROWS[1:].to_csv(index=False).encode("utf-8-sig"),
+    "keys.jsonl": ROWS.to_json(orient="records", lines=True).replace('"text"', '"Text"', 1).encode(),
     "table.parquet": ROWS.to_parquet(),
     "book.xlsx": workbook(notes=[["About"]], data=[["Export"], [], list(ROWS), *ROWS.values.tolist(), [""]]),
 }
@@ -129,7 +132,7 @@ def test_a_workbooks_cells_read_as_they_show(tmp_path):
     assert read(tmp_path, "a.xlsx", workbook(data=rows)).values.tolist() == [
         ["007", "one\r\ntwo", "1", "2020-03-01"],
         ["123456789012", "3.5", "", "2020-03-01 09:30:00"],
-        ["0042", "NA", "True", ""],
+        ["0042", "NA", "1", ""],
     ]
 
 
@@ -297,10 +300,14 @@ def test_standard_input_is_one_document(monkeypatch):
         ("a.csv", "text,label\nbroken\nline,y\n", "line 2: 1 fields"),
         ("a.csv", 'text,label\nx,y\n"open,y\nz,y\n', "line 3: a quote"),
         ("a.csv", "text,text\nx,y\n", "2 columns named 'text'"),
-        ("a.csv", "text,split\nx,holdout\n", "row 1: the split is 'holdout'"),
+        ("a.csv", "text,split\nx,later\n", "row 1: the split is 'later'"),
         ("a.csv", "id,type,body\n1,text,One.\n2,link,Two.\n", "no column 'text'"),
-        ("a.csv", "text\nIt’s open\n".encode() + b"caf\xe9\n", "Save it as UTF-8"),
-        ("a.csv", "text\nIt is open\n".encode("utf-16-le"), "Save it as UTF-8"),
+        (
+            "a.csv",
+            "text\n“It’s open”\n".encode() + b"caf\xe9\n",
+            "line 3: this is not valid utf-8.*--encoding",
+        ),
+        ("a.zip", "text", "not a readable zip"),
         ("a.csv", "", "is empty"),
         ("a.csv", "text,label\n", "has no rows"),
         ("a.csv.gz", "text\nx\n", "damaged"),

@@ -63,7 +63,7 @@ def test_embed_writes_the_same_numbers_in_each_format(cli, news, model, model_fo
         vectors = [json.loads(line)["embedding"] for line in path.read_text().splitlines()]
     else:
         vectors = list(pd.read_parquet(path)["embedding"])
-    assert vectors[1] is None and [child.name for child in Path("out").iterdir()] == [path.name]
+    assert vectors[1] is None and [child.name for child in Path("out").glob("[!.]*")] == [path.name]
     assert np.array_equal(np.array(vectors[::2], np.float32), model.embed(NEWS["text"][::2]))
 
 
@@ -174,3 +174,13 @@ def test_a_mistake_gets_one_message(cli, news, corpus, model_folder, command, me
         *({"CORPUS": corpus, "MODEL": model_folder}.get(word, word) for word in command.split()), status=1
     )
     assert result.out == "" and result.err.count("error: ") == 1 and message in result.err.splitlines()[-1]
+
+
+def test_preprocess_names_the_classes_and_says_where_the_split_is_from(cli):
+    Path("a.csv").write_text("title,body,label,part\nA,One.,0,train\nB,Two.,1,train\nC,Three.,1,test\n")
+    options = ["--text-column", "title,body", "--labels", "0=fake,1=real"]
+    assert cli("preprocess", "a.csv", *options, "--split-column", "part").out.splitlines()[1:] == [
+        "split (as given): train 2, test 1",
+        "classes: real 2, fake 1",
+    ]
+    assert "split (made from seed 0)" in cli("preprocess", "a.csv", *options).out

@@ -64,6 +64,18 @@ def test_someone_elses_file_is_kept(embed, suffix):
     assert path.read_bytes() == before
 
 
+@pytest.mark.parametrize("command", ["predict", "embed", "parse"])
+def test_a_corrected_file_is_replaced_only_by_force(cli, embed, model_folder, command):
+    arguments = [command, "news.csv", *["--model", model_folder] * (command != "parse"), "--out"]
+    cli(*arguments, out := Path("out.jsonl"))
+    written = out.read_text()
+    out.write_text(corrected := written.replace('"ok"', '"OK"'))
+    assert "has been changed" in cli(*arguments, out, status=1).err and out.read_text() == corrected
+    cli(*arguments, out, "--force")
+    assert out.read_text() == written
+    assert "would overwrite the input" in cli(*arguments, "news.csv", "--force", status=1).err
+
+
 def test_a_matrix_is_for_documents_only(embed):
     assert "must end in .csv, .jsonl or .parquet" in embed("--level", "edu", "--out", "v.npy", status=1).err
     embed("--level", "edu", "--out", "v.parquet")
