@@ -1,11 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DEMO := build/demo
+FLOORS := build/floors
 GPU_THREADS ?= 8
 READY := .venv/.installed
 RUNNABLE := .venv/.runnable
 
-.PHONY: install demo test gpu lint
+.PHONY: install demo floors test gpu lint
 
 install: $(READY)
 
@@ -24,6 +25,19 @@ demo: $(RUNNABLE)
 	$(BIN)/herogeo train $(DEMO)/corpus --variant attribute --out $(DEMO)/model
 	$(BIN)/herogeo evaluate $(DEMO)/model $(DEMO)/corpus
 	$(BIN)/herogeo predict examples/articles --model $(DEMO)/model
+
+# The main job on the oldest release of each dependency. TORCH=torch==2.13.0 takes that PyTorch instead.
+floors:
+	rm -rf $(FLOORS)
+	$(PYTHON) -m venv $(FLOORS)/venv
+	sed -n '/^dependencies = /,/^]/s/^ *"\(.*\)>=\([^,"]*\).*/\1==\2/p' pyproject.toml \
+		| sed 's/^torch==.*/$(or $(TORCH),&)/' > $(FLOORS)/requirements.txt
+	$(FLOORS)/venv/bin/pip install --quiet --no-compile --requirement $(FLOORS)/requirements.txt .
+	cd $(FLOORS) && venv/bin/herogeo preprocess
+	cd $(FLOORS) && venv/bin/herogeo train --epochs 2 --out model
+	cd $(FLOORS) && venv/bin/herogeo evaluate model corpus
+	cd $(FLOORS) && venv/bin/herogeo predict $(CURDIR)/examples/articles --out answers.csv
+	cd $(FLOORS) && venv/bin/herogeo embed corpus --model model --out vectors.parquet
 
 test: $(READY)
 	$(BIN)/pytest -q

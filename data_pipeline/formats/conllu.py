@@ -50,8 +50,9 @@ def write_conllu(tree: Tree, name: str) -> str:
 
 
 def _form(word: str) -> str:
-    """CoNLL-U must be in Unicode's form NFC, also where a word follows a letter without a space."""
-    return escape(word) if unicodedata.is_normalized("NFC", f"a{word}") else escape(word, _UNSAFE_OR_SPECIAL)
+    """The validator wants Unicode's form NFC, also right after a letter, and no replacement character."""
+    is_valid = unicodedata.is_normalized("NFC", f"a{word}") and "\ufffd" not in word
+    return escape(word) if is_valid else escape(word, _UNSAFE_OR_SPECIAL)
 
 
 def read_conllu(text: str) -> list[tuple[str | None, Source]]:

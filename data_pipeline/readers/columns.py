@@ -19,7 +19,8 @@ from data_pipeline.readers.split_names import is_split_name, splits_of_values
 log = logging.getLogger(__name__)
 # Half an emoji, as left by cutting a post short, cannot be stored.
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_INVISIBLE = regex.compile(r"\p{Cf}")
+# Invisible characters, and a full stop after a word, do not make another class.
+_UNIMPORTANT = regex.compile(r"\p{Cf}|(?<=\p{L})\.$")
 _PADDING = regex.compile(r"^[\s\p{Cf}]+|(?<![\s\p{Cf}])[\s\p{Cf}]+$")
 _TRUTH_VALUES = {"false": "0", "true": "1", "0": "0", "1": "1", "": ""}
 
@@ -130,9 +131,10 @@ def _splits(values: list[str], source: str) -> list[str]:
 
 
 def _one_spelling(values: list[str], source: str) -> list[str]:
-    """Every spelling of a name becomes its commonest one."""
-    ranked = [value for value, _ in Counter(values).most_common()]
-    keys = [class_key(" ".join(_INVISIBLE.sub("", value).split())) for value in ranked]
+    """Every spelling of a name becomes its commonest one. In a tie, the plainest wins."""
+    counts = Counter(values)
+    ranked = sorted(counts, key=lambda name: (-counts[name], not name.isascii(), len(name), name.isupper()))
+    keys = [class_key(" ".join(_UNIMPORTANT.sub("", value).split())) for value in ranked]
     if set(keys) <= set(_TRUTH_VALUES):  # Beside other classes, `true` need not be 1.
         keys = [_TRUTH_VALUES[key] for key in keys]
     commonest: dict[str, str] = {}

@@ -13,7 +13,7 @@ from collections.abc import Callable
 import typer
 
 from data_pipeline.errors import InputError, lack_of_space
-from herogeo.cli import answers, reports, reproduce, scoring, training, trees
+from herogeo.cli import answers, curves, reports, reproduce, scoring, training, trees
 from herogeo.cli.interrupts import reliable_interrupts
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ app = typer.Typer(
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "The main job": [trees.preprocess, training.train, scoring.evaluate, answers.predict, answers.embed],
-    "Looking inside": [trees.parse, reports.explain, reports.analyze],
+    "Looking inside": [trees.parse, reports.explain, reports.analyze, curves.curves],
     "Studies": [scoring.compare, reproduce.reproduce],
     "The built-in parser": [trees.train_parser, trees.score_parser],
 }

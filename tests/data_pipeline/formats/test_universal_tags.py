@@ -17,7 +17,7 @@ def complaints(text, level, tmp_path):
 
 
 def test_the_official_validator_accepts_the_format_of_any_text(tmp_path):
-    decomposed = Draft(Tokens.spaced(["cafe\u0301", "x", "\u0301"], [Gap.SPACE, Gap.SPACE, Gap.NONE]))
+    decomposed = Draft(Tokens.spaced(["cafe\u0301", "\ufffd", "\u0301"], [Gap.SPACE, Gap.SPACE, Gap.NONE]))
     trees = Parsing().parse([*read_input("sample").rows["text"][:10], "a_b | = \0 #", decomposed])
     text = "".join(write_tree(tree, "conllu", f"fake/a {number}.txt") for number, tree in enumerate(trees))
     assert complaints(text, 2, tmp_path) == ""
