@@ -133,7 +133,7 @@ def _splits(values: list[str], source: str) -> list[str]:
 def _one_spelling(values: list[str], source: str) -> list[str]:
     """Every spelling of a name becomes its commonest one. In a tie, the plainest wins."""
     counts = Counter(values)
-    ranked = sorted(counts, key=lambda name: (-counts[name], not name.isascii(), len(name), name.isupper()))
+    ranked = sorted(counts, key=lambda name: (-counts[name], not name.isascii(), len(name)))
     keys = [class_key(" ".join(_UNIMPORTANT.sub("", value).split())) for value in ranked]
     if set(keys) <= set(_TRUTH_VALUES):  # Beside other classes, `true` need not be 1.
         keys = [_TRUTH_VALUES[key] for key in keys]

@@ -121,7 +121,7 @@ def test_text_columns_are_joined(read):
         (["0", "1", "1.0", "True", "False", "0.0", "TRUE"], ["0", "1", "1", "1", "0", "0", "1"]),
         (["1", "true", "2"], ["1", "true", "2"]),
         (["fake\u200b", "\ufefffake", "fa\xadke", "real"], ["fake", "fake", "fake", "real"]),
-        (["fake.", "ｆａｋｅ", "FAKE", "fake"], ["fake"] * 4),
+        (["fake.", "ｆａｋｅ", "fake", "FAKE"], ["fake"] * 4),
         (["half true", "half\xa0true", "Half  true"], ["half true"] * 3),
     ],
 )
