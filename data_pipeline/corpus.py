@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from data_pipeline.arrays import bounds
-from data_pipeline.documents import Documents
+from data_pipeline.documents import SIGNATURE, Documents
 from data_pipeline.errors import InputError
 from data_pipeline.parsing import ParserInfo
-from data_pipeline.splits import fingerprints
+from data_pipeline.splits.copies import signatures
 from data_pipeline.storage.digests import digest, path_digest
 from data_pipeline.storage.files import location, move, opening, read_versioned
 from data_pipeline.storage.staging import Staging, staging
@@ -35,7 +35,7 @@ from data_pipeline.tree import FIELDS
 FORMAT = 1
 # Readers of Parquet folders pass over names that start with `_` or `.`, so pandas opens the whole folder.
 MANIFEST, STAGING = "_herogeo_manifest.json", ".herogeo_staging"
-RESERVED_COLUMNS = ("id", "text", "label", "group", "split", "status", *FIELDS)
+RESERVED_COLUMNS = ("id", "text", "label", "group", "split", "status", SIGNATURE, *FIELDS)
 _SHARD_NAME = re.compile(r"part-\d{5,}\.parquet")
 # Node numbers and offsets climb in small steps, so their differences take few bits.
 _CLIMBING = ("parent.list.element", "heads.list.element", "offsets.list.element.list.element")
@@ -49,10 +49,12 @@ _WRITING = {
 
 
 def is_corpus(folder: str | Path) -> bool:
+    """Whether the folder holds a finished corpus."""
     return (location(folder) / MANIFEST).is_file()
 
 
 def read_manifest(folder: str | Path) -> dict[str, Any]:
+    """The corpus's manifest: its shards, source, parser, classes and counts."""
     if not is_corpus(folder):
         raise InputError(f"{folder} is not a corpus. Make one with: herogeo preprocess INPUT --out {folder}")
     with _opening(folder):
@@ -63,7 +65,7 @@ def read_manifest(folder: str | Path) -> dict[str, Any]:
 
 
 def corpus_digest(folder: str | Path) -> str:
-    """Changes with the content. Only a corpus from herogeo 0.1 is read for it."""
+    """A digest of the corpus's content. The shards are read only if the manifest lists no digests."""
     manifest, path = read_manifest(folder), location(folder)
     with _opening(folder):
         return digest(manifest.get("digests") or [path_digest(path / name) for name in manifest["shards"]])
@@ -72,16 +74,18 @@ def corpus_digest(folder: str | Path) -> str:
 def read_corpus(folder: str | Path, texts: bool = True) -> Documents:
     """The rows are read now, and each tree when it is used.
 
-    Without `texts`, the rows have each text's `fingerprint` in its place, and take little memory.
+    Without `texts`, the rows have only each text's MinHash signature, and take little memory.
     """
     manifest, home = read_manifest(folder), location(folder).absolute()
     with _opening(folder):
-        shards, tables, present, start = [], [], [], 0
+        shards, tables, present = [], [], []
+        start = 0
         for number, name in enumerate(manifest["shards"]):
             path = home / name
             size = manifest["sizes"][number] if "sizes" in manifest else path.stat().st_size
             with open_shard(path, size) as file:
-                table, groups = _rows(file, texts), map(file.metadata.row_group, range(file.num_row_groups))
+                table = _rows(file, texts)
+                groups = map(file.metadata.row_group, range(file.num_row_groups))
                 edges = bounds(np.array([group.num_rows for group in groups]))
             own = manifest["digests"][number] if "digests" in manifest else ""
             shards.append(Shard(path, size, own, start, edges[:-1]))
@@ -93,11 +97,14 @@ def read_corpus(folder: str | Path, texts: bool = True) -> Documents:
         table = pa.concat_tables(tables, promote_options="permissive")
         rows = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
         trees = StoredTrees(Reader(shards), np.arange(start), np.concatenate(present))
-        name, parser = f"{folder} ({manifest['source']})", ParserInfo(**manifest["parser"])
-        return Documents(name, rows, trees, parser, split_seed=manifest["split_seed"])
+        name = f"{folder} ({manifest['source']})"
+        return Documents(
+            name, rows, trees, ParserInfo(**manifest["parser"]), split_seed=manifest["split_seed"]
+        )
 
 
 def staging_corpus(folder: Path) -> AbstractContextManager[Staging]:
+    """The folder in which a run keeps its shards until `publish`. Anyone else's folder is refused."""
     own = is_corpus(folder) or (folder / STAGING).is_dir()
     if folder.is_file() or (not own and any(folder.glob("*"))):
         raise InputError(f"{folder} exists and is not a corpus. Choose an empty or new folder with --out.")
@@ -107,11 +114,12 @@ def staging_corpus(folder: Path) -> AbstractContextManager[Staging]:
 def shard_content(parts: Iterable[Documents]) -> bytes:
     """A Parquet file with a row group for each part. Its footer has what the manifest needs of it."""
     tables = [_table(part) for part in parts]
-    whole, sink = pa.concat_tables(tables, promote_options="permissive"), pa.BufferOutputStream()
+    whole = pa.concat_tables(tables, promote_options="permissive")
+    sink = pa.BufferOutputStream()
     summary = {
         "words": pc.sum(pc.list_value_length(whole["words"])).as_py(),
         "splits": Counter(whole["split"].to_pylist()),
-        "classes": whole["label"].unique().to_pylist() if "label" in whole.column_names else [],
+        "classes": Counter(whole["label"].to_pylist() if "label" in whole.column_names else []),
         "node_labels": pc.list_flatten(whole["node_label"]).unique().to_pylist(),
     }
     with pq.ParquetWriter(sink, whole.schema, **_WRITING) as writer:
@@ -122,7 +130,7 @@ def shard_content(parts: Iterable[Documents]) -> bytes:
 
 
 def publish(files: list[Path], origin: Documents, folder: Path) -> dict[str, Any]:
-    """Make staged shards the corpus, and return its manifest. Until now an earlier corpus was whole."""
+    """Make staged shards the corpus, and return its manifest. An earlier corpus lasts until this call."""
     assert origin.parser is not None
     names = [f"part-{number:0{max(5, len(str(len(files))))}}.parquet" for number in range(len(files))]
     manifest = {"format": FORMAT, "shards": names, "source": origin.name, "parser": origin.parser._asdict()}
@@ -147,13 +155,15 @@ def _opening(folder: str | Path) -> AbstractContextManager[None]:
 
 
 def _rows(file: pq.ParquetFile, texts: bool) -> pa.Table:
-    """With one short column of the trees, which tells the rows that have one."""
-    names = [name for name in file.schema_arrow.names if name not in FIELDS]
-    table = file.read([*names, "paragraph_starts"], use_threads=False)
+    """A shard's rows, and one short column of its trees, which shows the rows that have a tree."""
+    names = [name for name in file.schema_arrow.names if name not in FIELDS] + ["paragraph_starts"]
     if texts:
-        return table
-    digests = pa.array(fingerprints(table["text"].to_pylist()), pa.string())
-    return table.drop_columns({"text", "fingerprint"} & set(names)).append_column("fingerprint", digests)
+        return file.read(names, use_threads=False)
+    if SIGNATURE in names:
+        return file.read([name for name in names if name != "text"], use_threads=False)
+    table = file.read(names, use_threads=False)
+    computed = pa.array(signatures(table["text"].to_pylist()), pa.string())
+    return table.drop_columns("text").append_column(SIGNATURE, computed)
 
 
 def _table(part: Documents) -> pa.Table:
@@ -165,14 +175,17 @@ def _table(part: Documents) -> pa.Table:
 
 
 def _totals(files: list[Path]) -> dict[str, Any]:
-    words, splits, classes, labels = 0, Counter[str](), set[str](), set[str]()
+    words, labels = 0, set[str]()
+    splits, classes = Counter[str](), Counter[str]()
     for summary in _summaries(files):
         words += summary["words"]
         splits.update(summary["splits"])
         classes.update(summary["classes"])
         labels.update(summary["node_labels"])
     counts = {"documents": splits.total(), "words": words, "splits": dict(splits)}
-    return counts | {"classes": sorted(classes - {""}), "node_labels": sorted(labels - {""})}
+    class_counts = {name: count for name, count in sorted(classes.items()) if name}
+    names = {"classes": list(class_counts), "node_labels": sorted(labels - {""})}
+    return counts | names | {"class_counts": class_counts}
 
 
 def _summaries(files: list[Path]) -> Iterator[dict[str, Any]]:

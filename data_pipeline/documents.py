@@ -17,6 +17,8 @@ from data_pipeline.tree import Tree
 
 #: The "parser" of trees that a user brought, in whole or in part.
 IMPORTED = "imported"
+#: The column in which a corpus keeps each text's MinHash signature, for finding near copies.
+SIGNATURE = "_minhash"
 SPLITS = ("train", "validation", "test", "unused")
 SPLIT_NAMES = {
     **{split: split for split in SPLITS},
@@ -27,8 +29,9 @@ SPLIT_NAMES = {
 
 @dataclass(frozen=True)
 class Documents:
-    """`rows` has `id` and `text`; `label`, `group` and `split` if known; and the source's other columns.
+    """A table of texts, with their trees once they are parsed.
 
+    `rows` has `id` and `text`; `label`, `group` and `split` if known; and the source's other columns.
     Those five hold strings, and "" where a value is missing.
     """
 
@@ -44,9 +47,11 @@ class Documents:
         return len(self.rows)
 
     def has_given_split(self) -> bool:
+        """Whether the split came with the input, and was not made by `preprocess`."""
         return "split" in self.rows and self.split_seed is None
 
     def parsed_trees(self) -> Sequence[Tree]:
+        """The trees of the rows that have one."""
         if isinstance(self.trees, StoredTrees):
             return cast(Sequence[Tree], self.trees.take(self.trees.present))
         return [tree for tree in self.trees or [] if tree]
@@ -63,6 +68,7 @@ class Documents:
         return self.where((self.rows["status"] == "ok") & (self.rows["label"] != ""))
 
     def where(self, kept: pd.Series | np.ndarray) -> Self:
+        """The rows at which a mask is true."""
         return self.take(np.flatnonzero(kept))
 
     def take(self, places: np.ndarray | slice) -> Self:
@@ -77,12 +83,14 @@ class Documents:
         return replace(self, rows=rows, trees=pick(self.trees), sources=pick(self.sources))
 
     def digest(self) -> str:
-        """Changes with any row, tree or parser, not with the name. A corpus's trees are not read for it."""
-        rows, trees, stored = self.rows, self.trees or [], None
+        """A digest of the rows, trees and parser, but not of the name. A corpus's trees are not read."""
+        rows = self.rows
+        trees = self.trees or []
+        stored = None
         if isinstance(trees, StoredTrees):
             stored = trees.digest()
             trees = []
-            rows = rows.drop(columns=["text", "fingerprint"], errors="ignore")  # `stored` covers the texts
+            rows = rows.drop(columns=["text", SIGNATURE], errors="ignore")  # `stored` covers the texts
         pieces = [
             digest(rows.iloc[run].to_dict("list"), trees[run], (self.sources or [])[run])
             for run in (slice(start, start + 1000) for start in range(0, len(self), 1000))
@@ -91,7 +99,7 @@ class Documents:
 
 
 def class_key(name: str) -> str:
-    """The same for two spellings of one class, such as `Fake` and `fake`, or `1.0` and `1`."""
+    """A key that is the same for two spellings of one class, such as `Fake` and `fake`, or `1.0` and `1`."""
     return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", name).casefold())
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,14 @@ import pandas as pd
 
 from data_pipeline.arrays import runs
 from data_pipeline.corpus import publish, shard_content, staging_corpus
-from data_pipeline.documents import Documents, some
+from data_pipeline.documents import SIGNATURE, Documents, some
 from data_pipeline.errors import InputError
 from data_pipeline.jobs.shards import Job
 from data_pipeline.parser.canonical import is_blank
 from data_pipeline.parsing import ParserInfo, Parsing
 from data_pipeline.splits import make_split, report_leaks
+from data_pipeline.splits.copies import signatures
+from data_pipeline.splits.giveaways import grouped_by_giveaway
 from data_pipeline.storage.files import location
 
 log = logging.getLogger(__name__)
@@ -35,10 +38,23 @@ def preprocess(
     workers: int | None = None,
     scheduler: str | None = None,
     seed: int = 0,
+    auto_group: bool = True,
 ) -> dict[str, Any]:
     """Parse documents into a corpus, and return its manifest. With no split given, one is made.
 
     A run that was stopped goes on where it was. `scheduler` is the address of a Dask cluster.
+    `seed` and `auto_group` are those of `with_split`.
+    """
+    job = plan(with_split(documents, seed, auto_group), parsing, workers, scheduler, show_progress=True)
+    with staging_corpus(folder := location(out)) as staged:
+        return publish(job.files(shard_content, staged), job.documents, folder)
+
+
+def with_split(documents: Documents, seed: int = 0, auto_group: bool = True) -> Documents:
+    """The documents with each row's `status`, signature and `split`. A given split stays as it is.
+
+    With `auto_group`, a split that is made here keeps apart the values of a column that gives the label
+    away, and that column becomes the `group`.
     """
     rows = _with_status(documents.rows)
     usable = rows["status"] == "ok"
@@ -48,16 +64,20 @@ def preprocess(
         if len(unlabelled := rows["id"][usable & (rows["label"] == "")]):
             log.warning("no label, so left out of training and scores: %s", some(unlabelled))
         usable &= rows["label"] != ""
+    rows[SIGNATURE] = signatures(rows["text"])
     if documents.has_given_split():
         report_leaks(rows[usable])
-    else:
-        rows["split"] = "unused"
-        if usable.any():
-            rows.loc[usable, "split"] = make_split(rows[usable], seed)
-        documents = replace(documents, split_seed=seed)
-    job = plan(replace(documents, rows=rows), parsing, workers, scheduler, show_progress=True)
-    with staging_corpus(folder := location(out)) as staged:
-        return publish(job.files(shard_content, staged), job.documents, folder)
+        return replace(documents, rows=rows)
+    rows["split"] = "unused"
+    if usable.any():
+        dealt = rows[usable]
+        if auto_group:
+            dealt = grouped_by_giveaway(dealt, "To let them cross the split, pass --no-auto-group.")
+        rows.loc[usable, "split"] = make_split(dealt, seed)
+        if "group" in dealt:
+            rows.loc[usable, "group"] = dealt["group"]
+            rows["group"] = rows["group"].fillna("")
+    return replace(documents, rows=rows, split_seed=seed)
 
 
 def parse_in_parts(
@@ -81,7 +101,8 @@ def plan(
     show_progress: bool = False,
 ) -> Job:
     """Settle which rows are parsed, by what, and in which parts."""
-    parsing, rows = parsing or Parsing(), _with_status(documents.rows)
+    parsing = parsing or Parsing()
+    rows = _with_status(documents.rows)
     if documents.parser and not parsing.accepts(documents.parser):
         log.info("the trees from %s are set aside, and the text is parsed anew", documents.parser)
         documents = replace(documents, trees=None, sources=None, parser=None)
@@ -106,9 +127,11 @@ def _origin(documents: Documents, parsing: Parsing) -> ParserInfo:
 
 
 def _with_status(rows: pd.DataFrame) -> pd.DataFrame:
-    def status(text: str) -> str:
+    def status(text: str, as_read: str) -> str:
         if len(text) > LONGEST_TEXT:
             return f"longer than {LONGEST_TEXT} characters"
-        return "blank text" if is_blank(text) else "ok"
+        if is_blank(text):
+            return "unreadable" if as_read == "unreadable" else "blank text"
+        return "ok"
 
-    return rows.assign(status=[status(text) for text in rows["text"]])
+    return rows.assign(status=list(map(status, rows["text"], rows.get("status", repeat("ok")))))

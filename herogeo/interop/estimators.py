@@ -17,7 +17,8 @@ from data_pipeline.arrays import runs
 from data_pipeline.documents import Documents, some
 from data_pipeline.errors import InputError
 from data_pipeline.parsing import Parsing
-from data_pipeline.splits import make_split
+from data_pipeline.splits import make_hold_out
+from data_pipeline.splits.copies import with_signatures
 from herogeo import recipes
 from herogeo.interop.tree_cache import CACHE
 from herogeo.model.model import Model, as_documents, load
@@ -44,7 +45,8 @@ class _OnTexts(BaseEstimator):
     ) -> np.ndarray:
         """scikit-learn takes no NaN, so a text that the model has no answer for gets `otherwise`."""
         documents = _documents(X)
-        parsing, answers = self.model_.parsing(documents), np.tile(otherwise, (len(documents), 1))
+        parsing = self.model_.parsing(documents)
+        answers = np.tile(otherwise, (len(documents), 1))
         for run in runs(documents.rows["text"].map(len), _CHARACTERS):
             parts = self.model_.parsed(CACHE.parsed(documents.take(run), parsing))
             found = np.concatenate([answer(part) for part in parts])
@@ -84,13 +86,27 @@ class HeroClassifier(ClassifierMixin, _OnTexts):
         device: str = "cpu",
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
-        self.recipe, self.variant, self.aggregator, self.dim = recipe, variant, aggregator, dim
-        self.vectors, self.epochs, self.batch_size, self.lr = vectors, epochs, batch_size, lr
-        self.settings, self.parsing, self.device, self.random_state = settings, parsing, device, random_state
+        self.recipe = recipe
+        self.variant = variant
+        self.aggregator = aggregator
+        self.dim = dim
+        self.vectors = vectors
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.lr = lr
+        self.settings = settings
+        self.parsing = parsing
+        self.device = device
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """The texts of one group, such as a publisher, are all held out or all trained on."""
-        recipe, parsing, documents = self._recipe(), self.parsing or Parsing(), _documents(X)
+        """Train on the texts `X` with the labels `y`.
+
+        Near copies of a text, and the texts of one of `groups`, are all held out or all trained on.
+        """
+        recipe = self._recipe()
+        parsing = self.parsing or Parsing()
+        documents = _documents(X)
         y = column_or_1d(y, warn=True)
         check_consistent_length(documents.rows, y, groups)
         if len(unlabelled := np.flatnonzero([pd.isna(label) or label == "" for label in y])):
@@ -103,7 +119,7 @@ class HeroClassifier(ClassifierMixin, _OnTexts):
         rows = documents.rows.assign(label=names[gold])
         if groups is not None:
             rows["group"] = ["" if pd.isna(group) else str(group) for group in column_or_1d(groups)]
-        documents = _split(CACHE.parsed(replace(documents, rows=rows), parsing), recipe.seed)
+        documents = _for_training(CACHE.parsed(replace(documents, rows=rows), parsing), recipe.seed)
         if lost := set(names) - set(documents.rows["label"]):
             raise InputError(f"the class {some(sorted(lost))} has no usable text")
         self.model_ = train(documents, recipe, device=self.device)
@@ -118,6 +134,7 @@ class HeroClassifier(ClassifierMixin, _OnTexts):
         return self._answers(X, lambda part: self.model_.judge(part)[0][:, columns], self.class_prior_)
 
     def predict(self, X: Any) -> np.ndarray:
+        """(texts,): each text's likeliest class."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
@@ -144,9 +161,12 @@ class HeroEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _OnTexts):
         parser: ParserName | None = None,
         device: str = "cpu",
     ) -> None:
-        self.model, self.parser, self.device = model, parser, device
+        self.model = model
+        self.parser = parser
+        self.device = device
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Load the model. `X` and `y` are ignored."""
         given = self.model
         self.model_ = (
             given if isinstance(given, Model) else load(given, parser=self.parser, device=self.device)
@@ -174,7 +194,7 @@ def _documents(X: Any) -> Documents:
     return as_documents(X)
 
 
-def _split(documents: Documents, seed: int) -> Documents:
+def _for_training(documents: Documents, seed: int) -> Documents:
     """The documents that have a tree. `train` takes its own validation part from them, if it can."""
     usable = np.array([tree is not None for tree in documents.trees or []], bool)
     if not usable.any():
@@ -182,8 +202,9 @@ def _split(documents: Documents, seed: int) -> Documents:
     if not usable.all():
         log.warning("no usable text, so left out of training: %s", some(documents.rows["id"][~usable]))
     documents = documents.where(usable)
+    documents = replace(documents, rows=with_signatures(documents.rows))
     split = np.repeat("train", len(documents))
-    if "validation" not in make_split(documents.rows, seed, {"train": 7 / 8, "validation": 1 / 8}):
+    if not make_hold_out(documents.rows, seed).any():
         log.warning("too few texts or groups to hold any out, so the probabilities will be overconfident")
         split = np.repeat(["train", "validation"], len(documents))
         documents = documents.take(np.tile(np.arange(len(documents)), 2))

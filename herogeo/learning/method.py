@@ -41,12 +41,14 @@ class Task:
 
 
 class Method(ABC):
+    """A classifier of parsed documents. `herogeo.Model` adds parsing, class names and calibration."""
+
     @classmethod
     @abstractmethod
     def fit(cls, task: Task) -> tuple[Self, dict[str, Any]]:
         """The trained method, and what is worth recording of its training, as JSON values.
 
-        Under `logits`, that may hold its scores for the validation part, which saves working them out again.
+        The record may hold the validation part's logits under `logits`, which saves computing them again.
         """
 
     @abstractmethod
@@ -59,4 +61,5 @@ class Method(ABC):
 
     @classmethod
     @abstractmethod
-    def load(cls, folder: Path, recipe: Recipe) -> Self: ...
+    def load(cls, folder: Path, recipe: Recipe) -> Self:
+        """Read what `save` wrote."""

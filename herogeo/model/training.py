@@ -1,31 +1,39 @@
 """Training a model on a corpus."""
 
+import errno
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
+from safetensors import SafetensorError
 
 from data_pipeline.corpus import read_corpus
-from data_pipeline.documents import Documents, some
+from data_pipeline.documents import Documents
 from data_pipeline.errors import InputError
 from data_pipeline.language import foreign
-from data_pipeline.splits import fingerprints_of, make_split, report_leaks
+from data_pipeline.readers.labels import Labels, relabel
+from data_pipeline.splits.copies import has_near_copy, signatures_of
 from data_pipeline.storage.digests import digest
 from data_pipeline.storage.files import check_unused, location, remove_folder
-from data_pipeline.storage.staging import staging
+from data_pipeline.storage.staging import staging, work_folder
+from herogeo.engines.threads import own_threads, thread_count, torch_threads
 from herogeo.learning.method import Start, Task
-from herogeo.learning.metrics import score, softmax, temperature
-from herogeo.model.giveaways import report_giveaways
+from herogeo.learning.metrics import leak_scores, score, softmax, temperature, too_few
 from herogeo.model.methods import method_of
 from herogeo.model.model import Model, checked_device
+from herogeo.model.parts import Parts, checked_parts
 from herogeo.recipes import HERO, INHERITED, RECIPES, EngineName, Recipe
 
 log = logging.getLogger(__name__)
 _TEXTS_FOR_LANGUAGE = 50
+#: With fewer validation documents than this in a class, the validation scores get a warning.
+_FEWEST_OF_A_CLASS = 5
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def train(
@@ -33,6 +41,7 @@ def train(
     recipe: Recipe = RECIPES["default"],
     *,
     init: Model | None = None,
+    labels: Labels = None,
     device: str = "cpu",
     engine: EngineName = "auto",
     checkpoint: Path | None = None,
@@ -40,45 +49,57 @@ def train(
 ) -> Model:
     """Fit on the corpus's training part. Its validation part picks the epoch and calibrates the scores.
 
-    `init` is a model to go on from; its width, aggregator and kind of leaves replace the recipe's.
+    Leaks across the split, and columns that give the label away, are logged as warnings.
     The same seed, corpus and number of threads give the same model on a CPU.
+
+    Args:
+        corpus: a folder that `preprocess` wrote, or its documents.
+        recipe: the method and its settings.
+        init: a model to go on from. Its width, aggregator and kind of leaves replace the recipe's.
+        labels: new names for the classes, as `--labels` takes them or as a mapping.
+        device, engine: the PyTorch device, and the implementation of the tree encoder.
+        checkpoint: a file in which progress is kept, and from which a stopped run goes on.
     """
     documents = corpus if isinstance(corpus, Documents) else read_for_training(corpus, recipe)
+    parts = checked_parts(relabel(documents, labels), recipe.seed)
+    model = fit(
+        parts, recipe, init, device=device, engine=engine, checkpoint=checkpoint, show_progress=show_progress
+    )
+    for warning in model.training["warnings"]:
+        log.warning("%s", warning)
+    return model
+
+
+def fit(
+    parts: Parts, recipe: Recipe, init: Model | None = None, device: str = "cpu", **options: Any
+) -> Model:
+    """`train`, on parts that have been checked already. `options` are further fields of the `Task`."""
     if init:
         if (recipe.method, init.recipe.method) != (HERO, HERO):
             raise InputError("only HERO can start from another model, and only from one of its own.")
         recipe = replace(recipe, **{name: getattr(init.recipe, name) for name in INHERITED})
-    fitting, validation, is_spare = _parts(documents, recipe.seed)
+    fitting, validation, is_spare = parts
     assert fitting.parser is not None
-    classes, device = sorted(set(fitting.rows["label"])), str(checked_device(device))
+    classes = sorted(set(fitting.rows["label"]))
     start = Start(init.network, init.classes) if init else None
-    task = Task(
-        fitting, validation, classes, recipe, is_spare, start, device, engine, checkpoint, show_progress
-    )
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(recipe.seed)
+    target = checked_device(device)
+    task = Task(fitting, validation, classes, recipe, is_spare, start, str(target), **options)
+    with _seeded(recipe.seed, target), own_threads() if recipe.method == HERO else torch_threads():
         method, report = method_of(recipe).fit(task)
-    gold, logits = (
-        task.gold(validation),
-        report.pop("logits") if "logits" in report else method.scores(validation),
-    )
-    model = Model(method, recipe, classes, fitting.parser, temperature(gold, logits), _is_english(fitting))
-    scores = score(gold, softmax(logits / model.temperature))
-    model.training = {"corpus": fitting.name, "documents": len(fitting), "validation": scores} | report
-    seen = fingerprints_of(fitting.rows), fingerprints_of(validation.rows), init.seen if init else []
-    model.seen = sorted(set().union(*seen))
+        logits = report.pop("logits") if "logits" in report else method.scores(validation)
+        divisor = temperature(task.gold(validation), logits)
+    model = Model(method, recipe, classes, fitting.parser, divisor, _is_english(fitting))
+    model.training = _record(task, softmax(logits / divisor)) | report
+    seen = {*signatures_of(fitting.rows), *signatures_of(validation.rows), *(init.seen if init else [])}
+    model.seen = sorted(seen)
     return model
 
 
 def train_into(out: Path, documents: Documents, recipe: Recipe, init: Model | None, **options: Any) -> Model:
-    """Train and save. If the run is broken, the same call goes on from its last checkpoint."""
+    """Train with `train`'s `options`, and save. If the run is stopped, the same call goes on where it was."""
     check_unused(out)
-    if any(documents.rows.get("label", ())):
-        if documents.has_given_split():
-            report_leaks(documents.labelled().rows)
-        report_giveaways(documents.labelled().rows)
-    key = digest(documents.digest(), asdict(recipe), init and init.digest, torch.get_num_threads(), options)
-    with staging(work_folder(out), out) as kept:
+    key = digest(documents.digest(), asdict(recipe), init and init.digest, thread_count(), options)
+    with _naming_a_full_disk(out), staging(work_folder(out), out) as kept:
         model = train(documents, recipe, init=init, checkpoint=kept.folder / f"{key}.checkpoint", **options)
         if (whole := kept.folder / "model").exists():
             remove_folder(whole)
@@ -88,13 +109,27 @@ def train_into(out: Path, documents: Documents, recipe: Recipe, init: Model | No
     return model
 
 
-def work_folder(out: Path) -> Path:
-    return out.resolve().with_name(f".{out.resolve().name}.herogeo")
-
-
 def read_for_training(corpus: str | Path, recipe: Recipe) -> Documents:
-    """HERO needs only the trees, which stay on disk."""
+    """Open a corpus, without its texts if the method reads only trees. The trees stay on disk."""
     return read_corpus(location(corpus), texts=recipe.method != HERO)
+
+
+def _record(task: Task, probabilities: np.ndarray) -> dict[str, Any]:
+    """What a model keeps of its training: the corpus, the validation scores, and reasons to doubt them."""
+    gold, predicted = task.gold(task.validation), probabilities.argmax(axis=1)
+    leaked = has_near_copy(signatures_of(task.validation.rows), signatures_of(task.train.rows))
+    warnings = too_few(gold, task.classes, "the validation part", _FEWEST_OF_A_CLASS)
+    if len(predicted) > 1 and len(set(predicted)) == 1:
+        warnings.append(
+            f"the model predicts {task.classes[predicted[0]]} for all {len(predicted)} validation documents, "
+            f"so it may have learned nothing. Add documents of the other classes, or train for longer"
+        )
+    return {
+        "corpus": task.train.name,
+        "documents": len(task.train),
+        "validation": score(gold, probabilities) | leak_scores(gold, predicted, leaked),
+        "warnings": warnings,
+    }
 
 
 def _is_english(documents: Documents) -> bool:
@@ -102,36 +137,29 @@ def _is_english(documents: Documents) -> bool:
     return bool(foreign([tree.text() for tree in documents.take(places).parsed_trees()]).mean() < 0.2)
 
 
-def _parts(documents: Documents, seed: int) -> tuple[Documents, Documents, bool]:
-    """The training and validation parts, and whether the second had to be taken from the first."""
-    name = documents.name
-    if not any(documents.rows.get("label", ())):
-        raise InputError(f"{name} has no labels to train on. Name their column: preprocess --label-column.")
-    usable = documents.labelled()
-    if len(classes := set(usable.rows["label"])) < 2:
-        raise InputError(f"{name} has only one class ({some(classes)}), and training needs two or more.")
-    fitting, validation = (usable.where(usable.rows["split"] == part) for part in ("train", "validation"))
-    if is_spare := bool(len(fitting) and not len(validation)):
-        log.info("the corpus has no validation part, so an eighth of its training part is held out")
-        held_out = _held_out(fitting.rows, seed)
-        fitting, validation = fitting.where(~held_out), fitting.where(held_out)
-    remedy = "Add documents (equal texts, and a group, count as one), or give a split column."
-    learned = set(fitting.rows["label"])
-    if missing := sorted(set(usable.rows["label"][usable.rows["split"] != "unused"]) - learned):
-        raise InputError(f"{name}: no training document has the class {some(missing)}. {remedy}")
-    if len(learned) < 2 or not len(validation):
-        raise InputError(f"{name}: there are too few documents to train and validate on. {remedy}")
-    if missing := sorted(learned - set(validation.rows["label"])):
-        log.warning(
-            "no validation document has the class %s, so the epoch is chosen without it", some(missing)
-        )
-    return fitting, validation, is_spare
+@contextmanager
+def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed the generators of the CPU and of this device, and give the caller's states back afterwards.
+
+    `torch.manual_seed` would reseed every accelerator, even in a run on the CPU.
+    """
+    is_accelerator = device.type not in ("cpu", "meta")
+    with torch.random.fork_rng([device] if is_accelerator else [], device_type=device.type):
+        torch.default_generator.manual_seed(seed)
+        if is_accelerator:
+            state = torch.Generator(device).manual_seed(seed).get_state()
+            torch.get_device_module(device).set_rng_state(state, device)
+        yield
 
 
-def _held_out(rows: pd.DataFrame, seed: int) -> np.ndarray:
-    """Whole groups, unless there are too few for each class to be on both sides."""
-    held_out = make_split(rows, seed, {"train": 7 / 8, "validation": 1 / 8}) == "validation"
-    if "group" not in rows or set(rows["label"][held_out]) == set(rows["label"][~held_out]):
-        return held_out
-    log.warning("there are too few groups to hold any out, so the validation scores will be too high")
-    return _held_out(rows.drop(columns="group"), seed)
+@contextmanager
+def _naming_a_full_disk(out: Path) -> Iterator[None]:
+    """safetensors reports a failed write with an exception of its own, which is no `OSError`."""
+    try:
+        yield
+    except (OSError, SafetensorError) as error:
+        if isinstance(error, OSError) and error.errno not in _NO_ROOM:
+            raise
+        raise InputError(
+            f"cannot write {out} ({error}). Make room on that disk, and run the same command again."
+        ) from error

@@ -17,7 +17,7 @@ from data_pipeline.errors import InputError
 from data_pipeline.jobs import preprocess as preprocessing
 from data_pipeline.jobs.preprocess import preprocess
 from data_pipeline.parsing import Parsing
-from data_pipeline.splits import fingerprints
+from data_pipeline.splits.copies import signatures, signatures_of
 from data_pipeline.storage.stored_trees import Shard
 
 ROWS = pd.DataFrame(
@@ -164,9 +164,9 @@ def test_a_forked_process_reads_them_too(stored):
     assert child.exitcode == 0
 
 
-def test_without_texts_there_are_fingerprints(folder):
+def test_without_texts_there_are_signatures(folder):
     rows = read_corpus(folder, texts=False).rows
-    assert "text" not in rows and rows["fingerprint"].tolist() == fingerprints(ROWS["text"])
+    assert "text" not in rows and signatures_of(rows) == signatures(ROWS["text"])
 
 
 def test_a_digest_follows_the_content_and_not_the_place(folder, tmp_path):

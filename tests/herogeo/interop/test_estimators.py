@@ -152,5 +152,5 @@ def test_the_cache_keeps_the_latest_trees_within_its_bound(parsed):
     parsed.clear()
     for rows in ([0, 1, 0], [0], [2], [2, 0], [1]):
         found = cache.parsed(as_documents(TEXTS[row] for row in rows), Parsing())
-        assert found.trees == [trees[row] for row in rows] and cache.nodes <= cache.most_nodes
+        assert found.trees == [trees[row] for row in rows] and cache.trees.currsize <= cache.trees.maxsize
     assert parsed == [*TEXTS[:3], TEXTS[1]]

@@ -1,19 +1,24 @@
+import errno
 import zipfile
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
+from safetensors import SafetensorError
 
 import herogeo
 from data_pipeline.corpus import read_corpus
 from data_pipeline.errors import InputError
 from herogeo.hero.tree_network import HeroNetwork
 from herogeo.learning.metrics import score
+from herogeo.model.training import train_into
 from herogeo.nn.vector_files import load_vectors
 from herogeo.scoring.evaluation import evaluate
 
 QUICK = herogeo.recipe(dim=16, epochs=2)
+TFIDF = herogeo.recipe(method="tfidf")
 VECTORS = "the 1 0 0 0\n. 0 1 0 0\nsaid 0 0 1 0\n! 0 0 0 1\n"
 
 
@@ -47,10 +52,49 @@ def test_a_seed_repeats_a_model_and_leaves_the_callers_generator_alone(corpus):
 
 def test_the_test_part_has_no_say(corpus):
     documents = read_corpus(corpus)
-    first, second = (
-        herogeo.train(part, QUICK) for part in (documents, documents.where(documents.rows["split"] != "test"))
+    rows = documents.rows
+    is_test = rows["split"] == "test"
+    flipped = rows["label"].mask(is_test, rows["label"].map({"fake": "real", "real": "fake"}))
+    first, other = (
+        herogeo.train(part, QUICK)
+        for part in (documents.where(~is_test), with_columns(corpus, label=flipped))
     )
-    assert np.array_equal(first.embed(["A new text."]), second.embed(["A new text."]))
+    # Probabilities depend on the tree, the n-grams, their mix and the temperature.
+    assert np.array_equal(*(model.probabilities(documents.where(is_test)) for model in (first, other)))
+    assert (first.temperature, first.training, first.seen) == (other.temperature, other.training, other.seen)
+
+
+def test_training_on_the_cpu_seeds_no_accelerator(corpus, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "manual_seed_all", lambda seed: pytest.fail("CUDA was reseeded"))
+    assert herogeo.train(corpus, TFIDF).classes == ["fake", "real"]
+
+
+def test_python_runs_the_checks_of_the_command(corpus, caplog):
+    documents = read_corpus(corpus)
+    doubled = documents.take(np.r_[np.arange(168), np.flatnonzero(documents.rows["split"] == "train")[:3]])
+    rows = doubled.rows.assign(site=doubled.rows["label"] + ".org")
+    rows.loc[168:, "split"] = "validation"
+    model = herogeo.train(replace(doubled, rows=rows, split_seed=None), TFIDF, labels="fake=0,real=1")
+    assert "3 of 19 validation documents are copies" in caplog.text and "site alone gives" in caplog.text
+    assert model.training["validation"]["leaked"] == 3 and model.classes == ["0", "1"]
+
+
+def test_a_model_that_learned_nothing_is_not_saved_in_silence(corpus, caplog):
+    split = read_corpus(corpus).rows["split"]
+    rare = split.groupby(split).cumcount() < 1
+    model = herogeo.train(with_columns(corpus, label=np.where(rare, "rare", "usual")), TFIDF)
+    assert "only 1 of the class rare" in caplog.text and "predicts usual for all 16" in caplog.text
+    assert len(model.training["warnings"]) == 2
+
+
+@pytest.mark.parametrize(
+    "error", [SafetensorError("No space left on device"), OSError(errno.ENOSPC, "No space left on device")]
+)
+def test_a_full_disk_is_named(corpus, tmp_path, monkeypatch, error):
+    monkeypatch.setattr(herogeo.Model, "save", Mock(side_effect=error))
+    with pytest.raises(InputError, match=r"cannot write .*No space left"):
+        train_into(tmp_path / "model", read_corpus(corpus), TFIDF, None)
+    assert not (tmp_path / "model").exists()
 
 
 def test_engines_and_passes_train_the_same_model(corpus, monkeypatch):
