@@ -1,4 +1,4 @@
-"""How far a macro-F1, or a gain in it, could be luck."""
+"""Bootstrap intervals for a macro-F1, and for the difference between two methods."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,49 +6,78 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-_DRAWS = 2000
+from data_pipeline.splits.linking import group_numbers
+
+_DRAWS, _DRAWS_AT_ONCE = 2000, 100
 #: With fewer groups than this, drawing groups says nothing.
 _FEWEST_GROUPS = 5
 
 
 class Bootstrap:
-    """Draws documents with replacement, or whole groups if the question is how new groups would score."""
+    """Draws documents with replacement, or whole groups if the question is how new groups would score.
+
+    Args:
+        gold: (documents,) class numbers. Macro-F1 is the mean over the classes that occur here.
+        rows: the documents' rows, which may have a `group`.
+        by_group: whether the groups were kept apart from training, and so may be drawn.
+
+    Attributes:
+        draws: `groups` or `documents`.
+        reason: why documents are drawn although there are groups, or else "".
+    """
 
     def __init__(self, gold: np.ndarray, rows: pd.DataFrame, by_group: bool) -> None:
-        groups = rows["group"] if by_group and "group" in rows else pd.Series("", rows.index)
-        self._unit, names = pd.factorize(groups.mask(groups == ""))
-        self.draws = "groups" if len(names) >= _FEWEST_GROUPS else "documents"
-        alone = (self._unit < 0) | (self.draws == "documents")
-        self._unit = pd.factorize(np.where(alone, -1 - np.arange(len(gold)), self._unit))[0]
         self._gold = gold
+        groups = len(set(rows["group"].unique()) - {""}) if "group" in rows else 0
+        self.draws = "groups" if by_group and groups >= _FEWEST_GROUPS else "documents"
+        self._unit = group_numbers(rows["group"]) if self.draws == "groups" else np.arange(len(gold))
+        self.reason = ""
+        if groups and not by_group:
+            self.reason = "some of the scored groups were also trained on"
+        elif 0 < groups < _FEWEST_GROUPS:
+            self.reason = f"drawing groups needs {_FEWEST_GROUPS} of them, and the number scored is {groups}"
 
     def summary(self, runs: Sequence[np.ndarray], reference: Sequence[np.ndarray] = ()) -> dict[str, Any]:
-        """95% intervals for the mean macro-F1 of some runs' probabilities, and for its gain on others'."""
-        own = self._macro_f1(runs)
-        found: dict[str, Any] = {"macro_f1_interval": _interval(own[1:]), "resampled": self.draws}
+        """95% intervals for the mean macro-F1 of some runs, and for its paired gain on the reference runs.
+
+        A run is (documents,) predicted class numbers, or (documents, classes) probabilities.
+        """
+        drawn = self._macro_f1(runs)[1:].mean(axis=1)
+        found: dict[str, Any] = {"macro_f1_interval": _interval(drawn), "resampled": self.draws}
         if len(reference):
-            gain, *drawn = own - self._macro_f1(reference)
-            rarer = min((np.array(drawn) <= 0).sum(), (np.array(drawn) >= 0).sum())
+            both = self._macro_f1([*runs, *reference])
+            gains = both[:, : len(runs)].mean(axis=1) - both[:, len(runs) :].mean(axis=1)
+            rarer = min((gains[1:] <= 0).sum(), (gains[1:] >= 0).sum())
             p = min(1.0, 2 * (int(rarer) + 1) / (_DRAWS + 1))
-            found |= {"gain": float(gain), "gain_interval": _interval(drawn), "p": p}
+            found |= {"gain": float(gains[0]), "gain_interval": _interval(gains[1:]), "p": p}
         return found
 
     def _macro_f1(self, runs: Sequence[np.ndarray]) -> np.ndarray:
-        """On the documents as they are, and then on each draw. Every call makes the same draws."""
-        units, classes = self._unit.max() + 1, runs[0].shape[1]
-        # For each unit, run and class: twice the hits, and the true and the predicted documents together.
-        counts = np.zeros((units, 2, len(runs), classes))
-        for run, probabilities in enumerate(runs):
-            predicted = probabilities.argmax(axis=1)
-            for named in (self._gold, predicted):
-                np.add.at(counts[:, 0, run], (self._unit, named), predicted == self._gold)
-                np.add.at(counts[:, 1, run], (self._unit, named), 1)
+        """(1 + draws, runs): on the documents as they are, and then on each draw."""
+        counts = self._counts(runs)
+        # Units with equal counts are interchangeable, so a draw only has to say how many of each kind it has.
+        kinds = pd.DataFrame(counts.reshape(len(counts), -1)).value_counts(sort=False)
+        table, sizes = kinds.index.to_frame().to_numpy(float), kinds.to_numpy()
         generator = np.random.default_rng(0)
-        times = (np.bincount(generator.integers(units, size=units), minlength=units) for _ in range(_DRAWS))
-        sums = np.stack([counts.sum(axis=0), *(np.tensordot(own, counts, 1) for own in times)])
-        f1 = sums[:, 0] / np.maximum(sums[:, 1], 1)
-        return (f1.sum(axis=2) / (sums[:, 1] > 0).sum(axis=2)).mean(axis=1)
+        sums = [sizes[None] @ table]
+        for _ in range(0, _DRAWS, _DRAWS_AT_ONCE):
+            sums.append(generator.multinomial(len(counts), sizes / len(counts), _DRAWS_AT_ONCE) @ table)
+        hits, true, predicted = np.concatenate(sums).reshape(-1, *counts.shape[1:]).swapaxes(0, 1)
+        f1 = 2 * hits / np.maximum(true + predicted, 1)
+        # A draw that lacks a class says nothing of it, so the class keeps the F1 that was observed.
+        return np.where(true > 0, f1, f1[0]).mean(axis=2)
+
+    def _counts(self, runs: Sequence[np.ndarray]) -> np.ndarray:
+        """(units, 3, runs, classes): the correct, the true and the predicted documents of each class."""
+        classes = np.unique(self._gold)
+        counts = np.zeros((self._unit.max() + 1, 3, len(runs), len(classes)), np.int32)
+        is_true = self._gold[:, None] == classes
+        for number, run in enumerate(runs):
+            is_predicted = (run.argmax(axis=1) if run.ndim == 2 else run)[:, None] == classes
+            own = np.stack([is_true & is_predicted, is_true, is_predicted], axis=1)
+            np.add.at(counts[:, :, number], self._unit, own.astype(np.int32))
+        return counts
 
 
-def _interval(values: Any) -> list[float]:
+def _interval(values: np.ndarray) -> list[float]:
     return np.quantile(values, [0.025, 0.975]).tolist()
