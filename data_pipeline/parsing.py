@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from data_pipeline.errors import InputError
 from data_pipeline.parser.canonical import is_blank
 from data_pipeline.parser.draft import Draft, Source
 from data_pipeline.parser.parser import Parser
@@ -38,7 +39,13 @@ class Parsing:
     units: str | None = None  #: `edu` (the default) or `sentence`
     stanza_models: Path | None = None
 
+    def __post_init__(self) -> None:
+        for option, choices in {"parser": ("builtin", "stanza"), "units": ("edu", "sentence")}.items():
+            if (value := getattr(self, option)) not in (None, *choices):
+                raise InputError(f"the {option} is one of {', '.join(choices)}; got {value!r}")
+
     def info(self) -> ParserInfo:
+        """The name, version and units that a corpus and a model record."""
         version = _builtin().version
         if self.parser == "stanza":
             version = f"{_stanza(self.stanza_models).version}+{version}"

@@ -16,5 +16,6 @@ from .model.training import train as train
 from .nn.aggregation import AttentionAggregation as AttentionAggregation
 from .nn.aggregation import BiGRUAggregation as BiGRUAggregation
 from .nn.encoder import HeroEncoder as HeroEncoder
+from .pretraining.training import pretrain as pretrain
 from .recipes import InputError as InputError  # lazy_loader takes only relative imports
 from .recipes import recipe as recipe

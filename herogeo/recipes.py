@@ -1,6 +1,10 @@
 """The settings of a model and of its training. This module imports nothing heavy."""
 
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from numbers import Integral, Real
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -14,11 +18,13 @@ EngineName = Literal["auto", "reference", "scatter", "fused", "bfloat16"]
 RecipeName = Literal["default", "paper"]
 ParserName = Literal["builtin", "stanza"]
 Level = Literal["document", "edu", "node"]
-Readout = Literal["root", "nodes", "units"]
+Readout = Literal["root", "nodes", "units", "wide"]
 HERO, VARIANTS = "hero", get_args(Variant)
-#: What a model that starts from another takes over from it.
+#: The settings that a model takes over from the one that it starts from.
 INHERITED = ("dim", "aggregator", "vectors", "leaves", "leaf_tokens")
-_HERO_ONLY = ("variant", "aggregator", "ablate", "leaves", "ngrams")
+_HERO_ONLY = ("variant", "aggregator", "ablate", "leaves", "ngrams", "tree", "pretrained")
+_POSITIVE = ("dim", "epochs", "batch_size", "lr")
+_NOT_NEGATIVE = ("leaf_tokens", "word_dropout", "patience", "min_steps", "clip", "seed")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,49 +32,63 @@ class Recipe:
     """The defaults are the paper's, or those of its released code where the paper is silent."""
 
     name: RecipeName = "paper"
-    method: str = HERO  #: or a baseline, which reads the settings that apply to it
+    method: str = HERO  #: HERO, or a baseline, which reads the settings that apply to it.
     variant: Variant = "attribute"
-    aggregator: Aggregator = "bigru"
-    ablate: Ablation = "none"  #: the layer of the tree that a plain mean stands in for
-    dim: int = 100
-    vectors: str = "glove"  #: `builtin`, `glove` or a file
-    learn_words: bool = False  #: train the word vectors on, and add ones for case and shape
-    share_weights: bool = False  #: a label's Bi-GRU is a shared one plus a learned difference
-    leaves: str = ""  #: a hub encoder, whose contextual vectors are added to the word vectors
-    leaf_tokens: int = 512  #: how much of a text that encoder reads; 0 is all
-    #: The root; the root plus the mean of all nodes; or the mean of EDUs and relations, each with a loss.
+    #: A name, or a function that takes a width and makes a PyG `Aggregation`.
+    aggregator: Aggregator | Callable[[int], Any] = "bigru"
+    ablate: Ablation = "none"  #: The layer of the tree that a plain mean stands in for.
+    pretrained: bool = False  #: Start from the bundled encoder.
+    dim: int = 100  #: The width of word and node vectors.
+    vectors: str = "glove"  #: `builtin`, `glove` or a file.
+    learn_words: bool = False  #: Keep training the word vectors, and add vectors for case and shape.
+    share_weights: bool = False  #: Make each label's Bi-GRU a shared one plus a learned difference.
+    leaves: str = ""  #: A hub encoder, whose contextual vectors are added to the word vectors.
+    leaf_tokens: int = 512  #: How many tokens of a text that encoder reads; 0 is all.
+    #: How node vectors become a document's: the root; the root plus the mean of all nodes; the mean of the
+    #: EDUs and relations; or the wide readout of a pretrained encoder.
     readout: Readout = "root"
-    ngrams: bool = False  #: add a linear model of n-grams to the logits
+    tree: bool = True  #: False leaves the verdict to the n-gram term alone.
+    ngrams: bool = False  #: Add a linear model of n-grams to the logits.
+    canonical: bool = True  #: False reads the text's own spacing and typography, as models of herogeo 0.3 do.
     word_dropout: float = 0.0
     balance_classes: bool = False
     epochs: int = 50
-    keep_last: bool = False  #: the last epoch, and not the best on validation
-    patience: int = 0  #: stop after this many epochs without a better one; 0 never stops early
-    min_steps: int = 0  #: a small corpus gets more epochs, to reach this many steps
+    keep_last: bool = False  #: Keep the last epoch, and not the best on validation.
+    patience: int = 0  #: Stop after this many epochs without a better one; 0 never stops early.
+    min_steps: int = 0  #: A small corpus gets more epochs, to reach this many steps.
     batch_size: int = 1
     lr: float = 1e-4
-    lr_falls: bool = False  #: linearly, to zero
-    clip: float = 2.0
+    lr_falls: bool = False  #: Lower the learning rate linearly, to zero.
+    clip: float = 2.0  #: The largest norm of the dense gradients; 0 does not clip.
+    bfloat16: bool = False  #: Take training steps in bfloat16 where the processor has it.
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for option in ("dim", "epochs", "batch_size", "lr"):
-            if not getattr(self, option) > 0:
-                raise InputError(
-                    f"--{option.replace('_', '-')} must be above zero; got {getattr(self, option)}"
-                )
+        for option in _POSITIVE + _NOT_NEGATIVE:
+            value, least = getattr(self, option), "above zero" if option in _POSITIVE else "zero or more"
+            if not (0 < value < float("inf") or (value == 0 and option in _NOT_NEGATIVE)):
+                raise InputError(f"--{option.replace('_', '-')} must be {least}; got {value}")
+        if self.word_dropout >= 1:
+            raise InputError(f"word_dropout must be below 1; got {self.word_dropout}")
         check_choice("method", self.method, (HERO, *BASELINES))
-        kinds = {"variant": Variant, "aggregator": Aggregator, "ablate": Ablation, "readout": Readout}
-        for option, kind in kinds.items():
+        for option, kind in {"variant": Variant, "ablate": Ablation, "readout": Readout}.items():
             check_choice(option, getattr(self, option), get_args(kind))
+        if not callable(self.aggregator):
+            check_choice("aggregator", self.aggregator, get_args(Aggregator))
         for option in _HERO_ONLY if self.method != HERO else ():
-            if getattr(self, option) != getattr(Recipe, option):
+            if (
+                getattr(self, option) != getattr(Recipe, option)
+                and option not in BASELINES[self.method].paper
+            ):
                 raise InputError(f"--{option} is for HERO, and not for {self.method}.")
         if self.leaves and self.ablate in ("syntax", "both"):
             raise InputError("--leaves needs the words as leaves, which this --ablate takes away.")
+        if not (self.tree or self.ngrams):
+            raise InputError("with neither the tree nor the n-grams there is no model. Keep one of them.")
 
 
 def check_choice(option: str, value: object, choices: tuple[str, ...]) -> None:
+    """Raise an `InputError` unless `value` is one of the choices."""
     if value not in choices:
         raise InputError(f"the {option} is one of {', '.join(choices)}; got {value!r}")
 
@@ -90,34 +110,64 @@ RECIPES = {
         batch_size=16,
         lr=4e-3,
         lr_falls=True,
+        bfloat16=True,
     ),
 }
 
 
 def recipe(name: RecipeName = "default", **overrides: Any) -> Recipe:
-    """A named recipe with some settings changed. None leaves a setting as it is."""
+    """A named recipe with some settings changed.
+
+    Args:
+        name: `default`, or `paper` for the paper's own.
+        overrides: fields of `Recipe`. None leaves a setting as it is, and text is read as on a command
+            line, so `ngrams="false"` is false. Some settings imply others, which docs/model.md lists.
+    """
     check_choice("recipe", name, tuple(RECIPES))
+    for key in overrides:
+        check_choice("setting", key, tuple(field.name for field in fields(Recipe)))
+    changes = {key: _typed(key, value) for key, value in overrides.items() if value is not None}
     start = RECIPES[name]
-    if baseline := BASELINES.get(overrides.get("method") or HERO):
+    if baseline := BASELINES.get(changes.get("method", HERO)):
         own = baseline.paper | (baseline.default if name == "default" else {})
         start = replace(RECIPES["paper"], name=name, vectors=start.vectors, **own)
-    # As plain values: a path or a NumPy number could not be saved.
-    kinds = {key: type(value) for key, value in asdict(start).items()}
-    for key in overrides:
-        check_choice("setting", key, tuple(kinds))
-    changes = {key: kinds[key](value) for key, value in overrides.items() if value is not None}
-    if "epochs" in changes:
-        changes.setdefault("min_steps", 0)
-    if changes.get("leaves") and name == "default":  # more of either gains nothing
-        changes = {"epochs": 2, "leaf_tokens": 256} | changes
-    if changes.get("patience"):
-        changes.setdefault("keep_last", False)
-    if changes.get("ablate", "none") != "none":  # the n-grams would hide what the ablation shows
-        changes.setdefault("ngrams", False)
-    if changes.get("ablate") in ("syntax", "both"):  # a leaf is no longer a word
-        changes.setdefault("word_dropout", 0.0)
     if changes.get("leaves") and Path(changes["leaves"]).is_dir():
         changes["leaves"] = str(Path(changes["leaves"]).resolve())
-    if "leaf_tokens" in changes and not changes.get("leaves"):
+    if "leaf_tokens" in changes and not changes.get("leaves", start.leaves):
         raise InputError("--leaf-tokens needs --leaves.")
-    return replace(start, **changes)
+    return replace(start, **_implied(start, changes) | changes)
+
+
+def _implied(start: Recipe, changes: dict[str, Any]) -> dict[str, Any]:
+    """The settings that follow from `changes`, unless they are given too."""
+    implied: dict[str, Any] = {}
+    if changes.get("leaves") and start.name == "default" and start.method == HERO:
+        implied |= {"epochs": 2, "leaf_tokens": 256}
+    if "epochs" in changes:
+        implied["min_steps"] = 0
+    if changes.get("patience"):
+        implied["keep_last"] = False
+    if changes.get("ablate", "none") != "none":  # The n-grams would hide what the ablation shows.
+        implied["ngrams"] = False
+    if changes.get("ablate") in ("syntax", "both"):  # A leaf is no longer a word.
+        implied["word_dropout"] = 0.0
+    return implied
+
+
+def _typed(setting: str, value: Any) -> Any:
+    """The value as the setting's own plain type, which can be saved. Nothing is rounded or guessed."""
+    kind = type(getattr(Recipe, setting))
+    value = value.item() if getattr(value, "shape", None) == () else value  # a NumPy scalar
+    if setting == "aggregator" and callable(value):
+        return value
+    if kind is bool and str(value).lower() in ("true", "false", "1", "0"):
+        return str(value).lower() in ("true", "1")
+    is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    fits = {str: isinstance(value, PathLike), int: is_whole, float: isinstance(value, Real), bool: False}[
+        kind
+    ]
+    if kind is not bool and (isinstance(value, str) or (fits and not isinstance(value, bool))):
+        with suppress(ValueError):
+            return kind(value)
+    expected = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}[kind]
+    raise InputError(f"the setting {setting} takes {expected}; got {value!r}")

@@ -13,6 +13,8 @@ from torch import nn
 from data_pipeline.documents import Documents
 from data_pipeline.splits import families, make_folds, shares_groups
 from data_pipeline.tree import Tree
+from herogeo.engines.threads import own_threads
+from herogeo.hero.attribution import word_effects
 from herogeo.hero.ngrams import NGrams
 from herogeo.hero.ngrams.fitting import fit_ngrams
 from herogeo.hero.tree_network import HeroNetwork
@@ -21,51 +23,58 @@ from herogeo.learning.metrics import softmax, temperature
 from herogeo.recipes import Recipe
 
 _NGRAMS = "ngrams.safetensors"
-#: The tree's share of the logits, until the validation part shows a better one; and how firmly it is held,
-#: against the evidence of one document, or of one group if the validation part has groups of its own.
-_USUAL_SHARE, _USUAL_SHARE_WITH_LEAVES, _FIRMNESS = 0.25, 0.5, 15
-#: So that n-grams which know nothing do not silence the tree.
-_LEAST_SPREAD = 0.5
+#: The tree's share of the logits, until the validation part shows a better one.
+_PRIOR_SHARE, _PRIOR_SHARE_WITH_LEAVES = 0.25, 0.5
+#: That prior weighs as much as this many validation documents, or groups if the part has groups of its own.
+_PRIOR_WEIGHT = 15
+#: The tree's logits are never scaled below this, so that n-grams which know nothing do not silence it.
+_LEAST_DEVIATION = 0.5
 _FOLDS = 5
 
 
 class Hero(nn.Module, Method):
-    """The logits are the sum of the two parts'. Each part's share is in its own weights."""
+    """The logits are the sum of the tree network's and the n-gram term's. Their weights hold their shares."""
 
     def __init__(self, network: HeroNetwork, ngrams: NGrams | None = None) -> None:
         super().__init__()
-        self.network, self.ngrams = network, ngrams
+        self.network = network
+        self.ngrams = ngrams
 
     @classmethod
+    @own_threads()
     def fit(cls, task: Task) -> tuple[Self, dict[str, Any]]:
-        network, report = HeroNetwork.fit(task)
-        if not task.recipe.ngrams:
+        recipe = task.recipe
+        network, report = HeroNetwork.fit(task) if recipe.tree else (HeroNetwork.untrained(task), {})
+        if not recipe.ngrams:
             return cls(network), report
         rows = _linked_rows(task)
         ngrams, of_ngrams = _fit_ngrams(network, task, rows)
-        witnesses = len(set(families(rows[len(task.train) :])))
-        gold, of_tree = task.gold(task.validation), report["logits"]
-        usual = _USUAL_SHARE_WITH_LEAVES if task.recipe.leaves else _USUAL_SHARE
-        share, heat = _mix(gold, of_tree, of_ngrams, witnesses, usual)
+        share, scale, of_tree = 0.0, 0.0, report.get("logits", 0)
+        if recipe.tree:
+            sample_size = len(set(families(rows[len(task.train) :])))
+            prior = _PRIOR_SHARE_WITH_LEAVES if recipe.leaves else _PRIOR_SHARE
+            share, scale = _mix(task.gold(task.validation), of_tree, of_ngrams, sample_size, prior)
         for weight in network.classifier.parameters():
-            weight.data *= share / heat
-        logits = share * of_tree / heat + (1 - share) * of_ngrams
+            weight.data *= scale
+        logits = scale * of_tree + (1 - share) * of_ngrams
         return cls(network, ngrams.scaled(1 - share)), report | {"tree_share": share, "logits": logits}
 
+    @own_threads()
     def scores(self, documents: Documents) -> np.ndarray:
-        logits, trees = self.network.scores(documents), documents.parsed_trees()
+        trees = documents.parsed_trees()
+        logits: Any = self.network.scores(documents) if self.network.recipe.tree else 0
         return logits + self.ngrams.logits(trees, self.network.pooled(trees)) if self.ngrams else logits
 
     def word_effects(self, tree: Tree, target: int) -> np.ndarray:
         """(words,): each word's part in the target's logit, less the mean of the other classes'."""
         classes = self.network.classifier.out_features
         direction = (classes * np.eye(classes, dtype=np.float32)[target] - 1) / (classes - 1)
-        effects = self.network.word_effects(tree, direction)
+        effects = word_effects(self.network, tree, direction)
         if self.ngrams:
             effects += self.ngrams.word_effects(tree, direction)
         if self.ngrams and self.network.context:
-            shares = self.network.context.shares(tree)
-            effects[: len(shares)] += shares @ self.ngrams.dense @ direction
+            parts = self.network.context.contributions(tree)
+            effects[: len(parts)] += parts @ self.ngrams.dense @ direction
         return effects
 
     def save(self, folder: Path) -> None:
@@ -80,18 +89,23 @@ class Hero(nn.Module, Method):
 
 
 def _mix(
-    gold: np.ndarray, of_tree: np.ndarray, of_ngrams: np.ndarray, witnesses: int, usual: float
+    gold: np.ndarray, of_tree: np.ndarray, of_ngrams: np.ndarray, sample_size: int, prior: float
 ) -> tuple[float, float]:
-    """The tree's share and its temperature. With few witnesses, its logits spread as the n-grams' do."""
+    """The tree's share of the logits, and the factor on its own logits that gives it that share.
+
+    With a large validation part the tree's logits are calibrated first. With a small one they are scaled to
+    the standard deviation of the n-grams' instead.
+    """
     tree, ngrams = (np.sqrt(logits.var(axis=1).mean()) + 1e-6 for logits in (of_tree, of_ngrams))
-    trust = witnesses / (witnesses + _FIRMNESS)
-    heat = temperature(gold, of_tree) ** trust * (tree / max(ngrams, _LEAST_SPREAD)) ** (1 - trust)
+    trust = sample_size / (sample_size + _PRIOR_WEIGHT)
+    divisor = temperature(gold, of_tree) ** trust * (tree / max(ngrams, _LEAST_DEVIATION)) ** (1 - trust)
 
     def cost(share: float) -> float:
-        chances = softmax(share * of_tree / heat + (1 - share) * of_ngrams)[np.arange(len(gold)), gold]
-        return witnesses * -np.log(chances + 1e-3).mean() + _FIRMNESS * (share - usual) ** 2
+        right = softmax(share * of_tree / divisor + (1 - share) * of_ngrams)[np.arange(len(gold)), gold]
+        return sample_size * -np.log(right + 1e-3).mean() + _PRIOR_WEIGHT * (share - prior) ** 2
 
-    return float(min(np.arange(2, 19) / 20, key=cost)), float(heat)
+    share = float(min(np.arange(2, 19) / 20, key=cost))
+    return share, float(share / divisor)
 
 
 def _linked_rows(task: Task) -> pd.DataFrame:
@@ -101,7 +115,7 @@ def _linked_rows(task: Task) -> pd.DataFrame:
 
 
 def _fit_ngrams(network: HeroNetwork, task: Task, rows: pd.DataFrame) -> tuple[NGrams, np.ndarray]:
-    """The term, and logits for the validation part from machines that did not learn from it."""
+    """The term, and logits for the validation part from SVMs that did not learn from it."""
     parts = [task.train, task.validation] if task.validation_is_spare else [task.train]
     gold, trees = np.concatenate([task.gold(part) for part in parts]), [part.parsed_trees() for part in parts]
     folds = make_folds(rows[: len(gold)], _FOLDS, task.recipe.seed)

@@ -1,66 +1,132 @@
-"""The tree network: word vectors, the tree encoder, the readout and a linear layer."""
+"""The tree network: word vectors, the tree encoder, a readout and a linear classifier."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from itertools import repeat
+from pathlib import Path
 from typing import Any, Self, cast
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
 from data_pipeline.documents import Documents
 from data_pipeline.tree import NodeType, Tree
-from herogeo.engines.interface import NodeVectors, send
-from herogeo.hero.batches import Batch, NumberedTrees, ablated
+from herogeo.engines.interface import NodeVectors, to_device
+from herogeo.engines.threads import map_in_threads
+from herogeo.hero import narrow_readouts
+from herogeo.hero.batches import NumberedTrees, TreeBatch, ablated, edu_edges, kept_nodes
+from herogeo.hero.wide_readout import Encoded, WideReadout
 from herogeo.learning.method import Task
-from herogeo.learning.minibatch import Network
+from herogeo.learning.minibatch import WEIGHTS, Network
 from herogeo.nn.context import ContextLayer
 from herogeo.nn.encoder import HeroEncoder
+from herogeo.nn.hub import fastest_dtype
 from herogeo.nn.word_vectors import WordVectors
 from herogeo.recipes import Recipe
 
-#: A mean over units is more hesitant than any one of them, so it is scaled up for the document's own loss.
-_SHARPNESS, _DOCUMENT_LOSS = 3, 0.3
 #: A word is met seldom, and so learns faster than the rest. A label's own difference would overfit first.
-_WORD_PACE, _DIFFERENCE_PACE = 4.0, 0.1
-_PATH_STEPS = 16
+_WORD_LR_SCALE, _DIFFERENCE_LR_SCALE = 4.0, 0.1
+#: The name of a weight that is stored in bytes ends with this for the scales of its rows.
+SCALES = ".scales"
 
 
 class HeroNetwork(Network):
+    """From a `TreeBatch` to embeddings, and to logits if there are any `classes`.
+
+    `context` and `readout` are the settings of a `ContextLayer` and of a `WideReadout`, where it has those.
+    """
+
+    pass_size = 60_000
+
     def __init__(
-        self, recipe: Recipe, lexicon: dict[str, Any], labels: list[str], classes: int, **context: Any
+        self,
+        recipe: Recipe,
+        lexicon: dict[str, Any],
+        labels: list[str],
+        classes: int,
+        context: dict[str, Any] | None = None,
+        readout: dict[str, Any] | None = None,
     ) -> None:
-        super().__init__(recipe, lexicon=lexicon, labels=labels, classes=classes, **context)
+        super().__init__(
+            recipe, lexicon=lexicon, labels=labels, classes=classes, context=context, readout=readout
+        )
         self.words = WordVectors(recipe, lexicon)
-        self.context = ContextLayer(recipe, **context) if recipe.leaves else None
-        kind: dict[str, Any] = {"aggregator": recipe.aggregator, "share_weights": recipe.share_weights}
-        self.encoder = HeroEncoder(recipe.dim, recipe.variant, labels, **kind)
-        self.classifier = nn.Linear(recipe.dim, classes)
+        self.context = ContextLayer(recipe, **context) if context else None
+        self.encoder = HeroEncoder(
+            recipe.dim,
+            recipe.variant,
+            labels,
+            aggregator=recipe.aggregator,
+            share_weights=recipe.share_weights,
+        )
+        self.readout = WideReadout(recipe.dim, **readout) if readout else None
+        self.classifier: Any = nn.Linear(self.dim, classes) if classes else None
+
+    @property
+    def dim(self) -> int:
+        """The width of an embedding."""
+        return self.readout.dim if self.readout else self.recipe.dim
 
     @classmethod
     def untrained(cls, task: Task) -> Self:
-        recipe, trees = task.recipe, task.train.parsed_trees()
-        start = cast(HeroNetwork, task.start.method) if task.start else None
-        words = WordVectors.pretrained(recipe, trees, start.words if start else None)
+        start = cast("HeroNetwork | None", task.start and task.start.method)
+        network = cls.for_trees(task.recipe, task.train.parsed_trees(), len(task.classes), start, task.device)
+        network.encoder.engine = task.engine
+        if start and task.start and (task.start.classes, start.dim) == (task.classes, network.dim):
+            network.classifier = deepcopy(start.classifier)
+        return network
+
+    @classmethod
+    def for_trees(
+        cls, recipe: Recipe, trees: Iterable[Tree], classes: int, start: "HeroNetwork | None", device: str
+    ) -> Self:
+        """A network with rows for these trees' words and labels, and with `start`'s weights if given."""
+        found = set[str]()
+
+        def noting_labels() -> Iterator[Tree]:
+            for tree in trees:
+                found.update(tree.node_label.tolist())
+                yield tree
+
+        once = noting_labels()
+        words = WordVectors.pretrained(recipe, once, start.words if start else None)
+        for _ in once:  # Fixed word vectors need not read every tree.
+            pass
         context = deepcopy(start.context) if start else None
-        if recipe.leaves and not start:
-            context = ContextLayer.fitted(recipe, trees, task.device)
-        labels = sorted({label for tree in trees for label in set(tree.node_label)} - {""})
-        shape = {"context_width": len(context.mean), "upper": context.upper} if context else {}
-        network = cls(recipe, words.lexicon.settings, labels, len(task.classes), **shape)
-        network.words, network.context, network.encoder.engine = words, context, task.engine
+        if recipe.leaves and not context:
+            context = ContextLayer.fitted(recipe, cast(Sequence[Tree], trees), device)
+        readout = start.readout if start and recipe.readout == "wide" else None
+        # The readout counts labels by number, so those that it knows keep theirs.
+        known = start.encoder.labels[: readout.settings["labels"]] if start and readout else []
+        labels = known + sorted(found - {"", *known})
+        settings = start and readout and readout.renumbered(words.lexicon.rows_of(start.words.lexicon))
+        network = cls(recipe, words.lexicon.settings, labels, classes, context and context.settings, settings)
+        network.words, network.context = words, context
         if start:
             network.encoder.start_from(start.encoder)
-        if start and task.start and task.start.classes == task.classes:
-            network.classifier = deepcopy(start.classifier)
+        if network.readout and readout:
+            network.readout.load_state_dict(readout.state_dict())
+        return network
+
+    @classmethod
+    def load(cls, folder: Path, recipe: Recipe) -> Self:
+        """A weight may be stored in half precision, or in bytes with a scale for each row."""
+        network = cls(recipe, **json.loads((folder / "network.json").read_text("utf-8")))
+        weights = load_file(folder / WEIGHTS)
+        for name in [name.removesuffix(SCALES) for name in weights if name.endswith(SCALES)]:
+            weights[name] = weights[name] * weights.pop(name + SCALES).float()
+        network.load_state_dict(weights)
         return network
 
     def examples(self, documents: Documents) -> NumberedTrees:
         return self._numbered(documents.parsed_trees())
 
-    def batches(self, trees: Sequence[Tree]) -> Iterator[Batch]:
+    def batches(self, trees: Sequence[Tree]) -> Iterator[TreeBatch]:
+        """The trees in order, as many at a time as fit a pass."""
         numbered = self._numbered(trees)
         return map(numbered.batch, self.passes(numbered, np.arange(len(numbered.sizes))))
 
@@ -68,105 +134,98 @@ class HeroNetwork(Network):
         """Each tree's contextual vector as a whole; empty without contextual leaves."""
         return self.context.pooled(trees) if self.context else repeat(np.zeros(0, np.float32))
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: TreeBatch) -> Tensor:
         """(trees, classes): the logits."""
         return self.classifier(self.embed(batch))
 
-    def embed(self, batch: Batch) -> Tensor:
+    def embed(self, batch: TreeBatch) -> Tensor:
         """(trees, dim): the documents' embeddings."""
-        return self._readout(*self._encoded(batch))
-
-    def nodes(self, batch: Batch) -> NodeVectors:
-        return self._encode(batch, self._leaves(batch))
-
-    def loss(self, batch: Batch, gold: Tensor, weights: Tensor) -> Tensor:
-        if self.recipe.readout == "units":
-            return self.loss_of_units(*self._encoded(batch), gold, weights)
-        return super().loss(batch, gold, weights)
-
-    def loss_of_units(self, batch: Batch, nodes: NodeVectors, gold: Tensor, weights: Tensor) -> Tensor:
-        """Each EDU and relation must tell the class on its own.
-
-        A document can be told by one give-away, such as its publisher's footer. All of its units cannot.
-        """
-        units = self._units(batch)
-        logits = self.classifier(_normalised(nodes.of(units)))
-        counts = np.diff(np.searchsorted(units, batch.edges))
-        tree, sizes = send([np.repeat(np.arange(len(counts)), counts), counts], logits.device)
-        whole = logits.new_zeros(len(gold), logits.shape[1]).index_add(0, tree, logits) / sizes[:, None]
-        each = functional.cross_entropy(logits, gold[tree], reduction="none") @ (weights / sizes)[tree]
-        together = functional.cross_entropy(_SHARPNESS * whole, gold, reduction="none") @ weights
-        return each + _DOCUMENT_LOSS * together
-
-    def pace(self, name: str) -> float:
-        if name.startswith("encoder.grus.") and self.encoder.shared is not None:
-            return _DIFFERENCE_PACE
-        return _WORD_PACE if name.startswith("words.") else 1.0
-
-    @torch.enable_grad()
-    def word_effects(self, tree: Tree, direction: np.ndarray) -> np.ndarray:
-        """(words,): each one's part in `logits @ direction`, by integrated gradients from all-zero words."""
-        (batch,) = self.eval().batches([tree])
-        with torch.no_grad():
-            leaves = self._leaves(batch)[batch.leaf]
-            batch = batch._replace(leaf=np.arange(len(leaves)))
-            whole, total = self._encode(batch, leaves), torch.zeros_like(leaves)
-        for place, weight in zip(*np.polynomial.legendre.leggauss(_PATH_STEPS), strict=True):
-            scaled = (leaves * (place + 1) / 2).requires_grad_()
-            (logits,) = self.classifier(self._readout(batch, self._encode(batch, scaled), whole))
-            total += torch.autograd.grad(logits, scaled, logits.new_tensor(direction))[0] * weight / 2
-        return (total * leaves).sum(1).numpy(force=True).astype(float)
-
-    def _numbered(self, trees: Sequence[Tree]) -> NumberedTrees:
-        files = list(self.context.files(trees)) if self.context else []
-        return NumberedTrees(trees, self.words.lexicon, self.encoder.label_ids, files)
-
-    def _encoded(self, batch: Batch) -> tuple[Batch, NodeVectors]:
+        if self.readout:
+            return self._embed_spans(batch, batch.spans())
         batch = ablated(batch, self.recipe.ablate)
-        return batch, self.nodes(batch)
+        return narrow_readouts.read_out(self.recipe, batch, self.nodes(batch))
 
-    def _encode(self, batch: Batch, leaves: Tensor) -> NodeVectors:
-        # The tree stays in float32 for the paper's recipe, and for answers, which no machine should change.
-        may_round = self.training and self.recipe.name == "default"
-        arrays = batch.leaf, batch.parent, batch.node_type, batch.label_id
-        return self.encoder.encode(leaves, *arrays, may_round)
+    def embed_edus(self, batch: TreeBatch) -> Tensor:
+        """(EDUs, dim). With a wide readout an EDU is embedded as a document is, and otherwise as a node."""
+        edus = np.flatnonzero(batch.node_type == NodeType.EDU)
+        if self.readout:
+            return self._embed_spans(batch, np.stack([edu_edges(batch.node_type)[:-1], edus + 1], 1))
+        return self.nodes(batch).of(edus)
 
-    def _leaves(self, batch: Batch) -> Tensor:
+    def nodes(self, batch: TreeBatch) -> NodeVectors:
+        """Every node's vector, of the recipe's width."""
+        return self.encode(batch, self.leaves(batch))
+
+    def leaves(self, batch: TreeBatch) -> Tensor:
+        """(bags, the recipe's width): the word vectors, with any contextual ones added."""
         leaves = self.words(batch.bags)
         if self.context:
             added = self.context(batch.context)
             leaves = leaves + functional.pad(added, (0, 0, len(leaves) - len(added), 0))
         if self.training and self.recipe.word_dropout:
-            # Drawn on the host, whose random state a checkpoint holds.
+            # The mask is drawn on the host, so that a seed gives the same one on any device.
             kept = functional.dropout(torch.ones(len(leaves), 1), self.recipe.word_dropout)
-            leaves = leaves * kept.to(leaves.device, non_blocking=True)
+            leaves = leaves * to_device(kept, leaves.device)
         return leaves
 
-    def _readout(self, batch: Batch, nodes: NodeVectors, spread_of: NodeVectors | None = None) -> Tensor:
-        """`spread_of` lends its lengths to the normalising, which would otherwise hide a change of scale."""
+    def encode(self, batch: TreeBatch, leaves: Tensor) -> NodeVectors:
+        """Every node's vector, from these leaves."""
+        arrays = batch.leaf, batch.parent, batch.node_type, batch.label_id
+        return self.encoder.encode(leaves, *arrays, self._may_round)
 
-        def mean(vectors: Tensor, members: np.ndarray) -> Tensor:
-            (starts,) = send([np.searchsorted(members, batch.edges[:-1])], vectors.device)
-            return functional.embedding_bag(torch.arange(len(members), device=starts.device), vectors, starts)
-
-        if self.recipe.readout == "units":
-            units = self._units(batch)
-            return mean(_normalised(nodes.of(units), spread_of and spread_of.of(units)), units)
-        roots = np.flatnonzero(batch.parent < 0)
-        if self.recipe.readout == "root":
-            return mean(nodes.of(roots), roots)
-        root, rest = (
-            _normalised(mean(nodes.of(members), members), spread_of and mean(spread_of.of(members), members))
-            for members in (roots, np.arange(len(batch.parent)))
+    def encoded(self, batch: TreeBatch) -> Encoded:
+        """What a wide readout reads of the batch."""
+        layer, words = self.recipe.ablate, self.leaves(batch)
+        kept = self.counted_nodes(batch)
+        if layer == "both":
+            return Encoded(batch, words, kept, np.flatnonzero(kept), words[:0])
+        rest = ablated(batch, layer)
+        nodes = self.encode(rest, self.leaves(rest) if layer == "syntax" else words)
+        is_inner = batch.node_type >= NodeType.PHRASE
+        return Encoded(
+            batch, words, kept, np.flatnonzero(is_inner & kept), nodes.of(np.flatnonzero(is_inner[kept]))
         )
-        return root + rest
 
-    def _units(self, batch: Batch) -> np.ndarray:
-        """The EDUs and relations. Without syntax, those are all the nodes."""
-        return np.flatnonzero((batch.node_type >= NodeType.EDU) | (self.recipe.ablate in ("syntax", "both")))
+    def counted_nodes(self, batch: TreeBatch) -> np.ndarray:
+        """(nodes,) bool: those of which a wide readout may read more than their words."""
+        return kept_nodes(batch, self.recipe.ablate) & (self.recipe.ablate != "both")
 
+    def rounding(self) -> torch.autocast:
+        """Within this, a training step takes its large products in bfloat16 if the recipe and CPU allow."""
+        device = str(self.words.weight.device)
+        return torch.autocast("cpu", enabled=self._may_round and fastest_dtype(device) == torch.bfloat16)
 
-def _normalised(vectors: Tensor, spread_of: Tensor | None = None) -> Tensor:
-    if spread_of is None:
-        return functional.layer_norm(vectors, vectors.shape[1:])
-    return (vectors - vectors.mean(1, keepdim=True)) / (spread_of.var(1, False, True) + 1e-5).sqrt()
+    def loss(self, batch: TreeBatch, gold: Tensor, weights: Tensor) -> Tensor:
+        if self.recipe.readout != "units":
+            return super().loss(batch, gold, weights)
+        batch = ablated(batch, self.recipe.ablate)
+        return narrow_readouts.loss_of_units(
+            self.recipe, batch, self.nodes(batch), self.classifier, gold, weights
+        )
+
+    def lr_scale(self, name: str) -> float:
+        if name.startswith("encoder.") and self.encoder.is_difference(name.removeprefix("encoder.")):
+            return _DIFFERENCE_LR_SCALE
+        return _WORD_LR_SCALE if name.startswith("words.") else 1.0
+
+    @torch.no_grad()
+    def logits(self, examples: Any) -> np.ndarray:
+        batches = map(examples.batch, self.eval().passes(examples, np.arange(len(examples.sizes))))
+        return torch.cat(map_in_threads(self, batches)).numpy(force=True)
+
+    @property
+    def _may_round(self) -> bool:
+        """Answers stay in float32, so that no machine changes them."""
+        return self.training and self.recipe.bfloat16
+
+    def _embed_spans(self, batch: TreeBatch, spans: np.ndarray) -> Tensor:
+        assert self.readout is not None
+        encoded = self.encoded(batch)
+        if not self._may_round:
+            return self.readout(encoded, spans)
+        with self.rounding():
+            return self.readout(encoded, spans)
+
+    def _numbered(self, trees: Sequence[Tree]) -> NumberedTrees:
+        files = list(self.context.files(trees)) if self.context else []
+        return NumberedTrees(trees, self.words.lexicon, self.encoder.label_ids, files)

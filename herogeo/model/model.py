@@ -1,8 +1,9 @@
 """A trained model: texts or trees in, embeddings and class probabilities out."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from copy import copy
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -15,7 +16,9 @@ from data_pipeline.errors import InputError
 from data_pipeline.jobs.preprocess import parse_in_parts
 from data_pipeline.language import foreign, wordless
 from data_pipeline.parsing import ParserInfo, Parsing
-from data_pipeline.tree import Tree
+from data_pipeline.tree import NodeType, Tree
+from herogeo.engines.threads import map_in_threads, own_threads, thread_count
+from herogeo.hero.batches import TreeBatch
 from herogeo.hero.classifier import Hero
 from herogeo.hero.tree_network import HeroNetwork
 from herogeo.learning.method import Method
@@ -37,6 +40,8 @@ class Model:
     classes: list[str]  #: in the order of `predict_proba`'s columns
     parser: ParserInfo  #: the one that made the training trees
     temperature: float = 1.0  #: divides the logits; fitted on the validation part
+    #: A text of this many words keeps half of its logits, so that a short one stays near even. 0 is off.
+    half_trust_words: int = 0
     english: bool = True  #: whether it learned from English, and so judges nothing else
     #: The corpus, the validation scores and, of a network, the chosen epoch and each epoch's scores.
     training: dict[str, Any] = field(default_factory=dict)
@@ -47,8 +52,13 @@ class Model:
     other_parser: str | None = None
     stanza_models: Path | None = None
 
+    @property
+    def dim(self) -> int:
+        """The width of a document's embedding, and of an EDU's. A node's vector is `recipe.dim` wide."""
+        return self.network.dim
+
     def embed(self, texts: Iterable[str]) -> np.ndarray:
-        """(texts, dim) float32: the tree encoder's readout."""
+        """(texts, dim) float32: each text's embedding."""
         return self.embed_documents(as_documents(texts))
 
     def predict_proba(self, texts: Iterable[str]) -> np.ndarray:
@@ -87,37 +97,49 @@ class Model:
         parts = (self.embed_trees(part.trees or []) for part in self.parsed(documents, show_progress))
         return np.concatenate([self.embed_trees([]), *parts])
 
-    @in_passing()
-    @torch.no_grad()
     def embed_trees(self, trees: Iterable[Tree | None]) -> np.ndarray:
-        network, trees = self.network.eval(), list(trees)
-        embeddings = np.full((len(trees), self.recipe.dim), np.nan, np.float32)
-        if parts := [network.embed(batch) for batch in network.batches([tree for tree in trees if tree])]:
-            embeddings[[tree is not None for tree in trees]] = torch.cat(parts).numpy(force=True)
+        """(trees, dim) float32: the embedding of each parsed tree, and NaNs for None."""
+        trees = list(trees)
+        embeddings = np.full((len(trees), self.dim), np.nan, np.float32)
+        if parts := self._in_batches(self.network.embed, trees):
+            embeddings[[tree is not None for tree in trees]] = np.concatenate(parts)
         return embeddings
 
-    @in_passing()
-    @torch.no_grad()
+    def embed_edus(self, trees: Sequence[Tree | None]) -> list[np.ndarray]:
+        """For each parsed tree, (EDUs, dim) float32: the embeddings of its elementary discourse units."""
+        parts = self._in_batches(self._whole_network().embed_edus, trees)
+        counts = [np.count_nonzero(tree.node_type == NodeType.EDU) if tree else 0 for tree in trees]
+        return _split(parts, counts, self.dim)
+
     def embed_nodes(self, trees: Sequence[Tree | None]) -> list[np.ndarray]:
-        """For each tree, (nodes, dim), in the tree's order of nodes."""
-        network, parts = self._whole_network(), list[np.ndarray]()
-        for batch in network.batches([tree for tree in trees if tree]):
-            vectors = network.nodes(batch).of()
-            parts += np.split(vectors.numpy(force=True), batch.edges[1:-1])
-        found = iter(parts)
-        return [next(found) if tree else self.embed_trees([]) for tree in trees]
+        """For each parsed tree, (nodes, recipe.dim) float32: the Bi-GRU's vectors, in the tree's order."""
+        network = self._whole_network()
+        parts = self._in_batches(lambda batch: network.nodes(batch).of(), trees)
+        return _split(parts, [len(tree or ()) for tree in trees], self.recipe.dim)
 
     @in_passing()
+    @own_threads()
     def word_effects(self, tree: Tree, target: int) -> np.ndarray:
         """(words,): how far each word moved the log-odds of the class with this number."""
         self._whole_network()
-        return self._hero().word_effects(tree, target) / self.temperature
+        return self._hero().word_effects(tree, target) * self._logit_scales([tree])[0]
+
+    def encoder_only(self, network: HeroNetwork | None = None) -> "Model":
+        """A model that embeds and has no classes, from this one's network or from a fine-tuned copy of it."""
+        network = copy(network or self.network)
+        network._modules = {name: part for name, part in network._modules.items() if name != "classifier"}
+        network.classifier = None
+        network.shape = network.shape | {"classes": 0}
+        recipe = replace(self.recipe, ngrams=False, tree=True)
+        return Model(Hero(network), recipe, [], self.parser, english=self.english, seen=self.seen)
 
     def parsing(self, documents: Documents) -> Parsing:
         """How these documents get trees of the kind that the model was trained on."""
         trained, parsers = self.parser, get_args(ParserName)
-        parsing = Parsing(self.other_parser or trained.name, trained.units, self.stanza_models)
-        fits = parsing.accepts(documents.parser) if documents.parser else trained.name in parsers
+        name = self.other_parser or trained.name
+        parsing = Parsing(name if name in parsers else None, trained.units or None, self.stanza_models)
+        given_info = documents.parser
+        fits = given_info.name == name and parsing.accepts(given_info) if given_info else name in parsers
         if not (fits or self.other_parser):
             given = f"has trees from {documents.parser}" if documents.parser else "is raw text"
             remedy = f"--parser {trained.name if trained.name in parsers else 'builtin'}"
@@ -133,7 +155,7 @@ class Model:
 
     def parsed(self, documents: Documents, show_progress: bool = False) -> Iterator[Documents]:
         """The documents in parts, with their trees."""
-        parts = parse_in_parts(documents, self.parsing(documents), torch.get_num_threads(), show_progress)
+        parts = parse_in_parts(documents, self.parsing(documents), thread_count(), show_progress)
         for number, part in enumerate(parts):
             if not number:
                 self.check_parser(part.parser)
@@ -144,10 +166,30 @@ class Model:
         storage.write(vars(self), Path(folder))
 
     def _probabilities(self, part: Documents, wanted: Any) -> np.ndarray:
+        if not self.classes:
+            raise InputError(
+                "this model only embeds. To judge with it, go on with: herogeo train --init MODEL"
+            )
         probabilities = np.full((len(part), len(self.classes)), np.nan)
         if wanted.any():
-            probabilities[wanted] = softmax(self.method.scores(part.where(wanted)) / self.temperature)
+            part = part.where(wanted)
+            probabilities[wanted] = softmax(
+                self.method.scores(part) * self._logit_scales(part.parsed_trees())
+            )
         return probabilities
+
+    def _logit_scales(self, trees: Iterable[Tree]) -> np.ndarray:
+        """(trees, 1), or (1, 1) if all are alike: what calibration multiplies the logits by."""
+        words = np.array([[len(tree.words)] for tree in trees] if self.half_trust_words else [[1]])
+        return words / (words + self.half_trust_words) / self.temperature
+
+    @in_passing()
+    @torch.no_grad()
+    def _in_batches(
+        self, embed: Callable[[TreeBatch], torch.Tensor], trees: Sequence[Tree | None]
+    ) -> list[np.ndarray]:
+        batches = self.network.eval().batches([tree for tree in trees if tree])
+        return [vectors.numpy(force=True) for vectors in map_in_threads(embed, batches)]
 
     def _stacked(self, parts: Iterable[np.ndarray]) -> np.ndarray:
         return np.concatenate([np.zeros((0, len(self.classes))), *parts])
@@ -169,16 +211,18 @@ def load(
     parser: ParserName | None = None,
     stanza_models: str | Path | None = None,
     device: str = "cpu",
+    aggregator: Callable[[int], Any] | None = None,
 ) -> Model:
     """Open a saved model, by default the bundled one.
 
     It parses raw text as its corpus was parsed, unless `parser` names another way. A model that was
-    trained on imported trees takes raw text only if `parser` is given.
+    trained on imported trees takes raw text only if `parser` is given. One that was trained with an
+    aggregator of your own needs the same factory as `aggregator`, since no code is saved.
     """
     if parser is not None:
         check_choice("parser", parser, get_args(ParserName))
     is_bundled = folder is None or (str(folder) == "bundled" and not Path(folder).exists())
-    model = Model(**storage.read(BUNDLED if is_bundled else Path(str(folder))))
+    model = Model(**storage.read(BUNDLED if is_bundled else Path(str(folder)), aggregator))
     model.other_parser, model.stanza_models = parser, Path(stanza_models) if stanza_models else None
     if isinstance(model.method, torch.nn.Module):
         model.method.to(checked_device(device))
@@ -193,7 +237,8 @@ def checked_device(name: str) -> torch.device:
 
 
 def as_documents(texts: Iterable[str]) -> Documents:
-    if isinstance(texts, str | pd.DataFrame):
+    """A user's texts as documents. Anything that would be read wrongly as a list of texts is refused."""
+    if isinstance(texts, str | bytes | pd.DataFrame | Mapping | Set):
         raise InputError(f"expected a list of texts, not one {type(texts).__name__}")
     texts = ["" if pd.isna(text) is True else text for text in texts]
     for place, text in enumerate(texts):
@@ -201,3 +246,9 @@ def as_documents(texts: Iterable[str]) -> Documents:
             raise InputError(f"text {place} is {text!r:.60}, not a string")
     ids = [f"text {place}" for place in range(len(texts))]
     return Documents("the input", pd.DataFrame({"id": ids, "text": texts}, dtype=object))
+
+
+def _split(parts: list[np.ndarray], counts: Sequence[int], width: int) -> list[np.ndarray]:
+    """The rows of `parts`, as one array for each count."""
+    rows = np.concatenate([np.zeros((0, width), np.float32), *parts])
+    return np.split(rows, np.cumsum(counts, dtype=int))[:-1]

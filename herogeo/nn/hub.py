@@ -1,5 +1,6 @@
 """Transformer encoders from the Hugging Face hub or a folder, pinned to one revision."""
 
+from functools import partialmethod
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,10 +31,18 @@ class HubModel(NamedTuple):
                 raise InputError(f"the encoder in {name} has changed since this model was trained with it.")
             return cls(name, Path(name), found)
         from huggingface_hub import snapshot_download
+        from huggingface_hub.utils.tqdm import tqdm
+
+        class LateBar(tqdm):
+            """Files that are here already need no progress bar."""
+
+            __init__ = partialmethod(tqdm.__init__, delay=2)
 
         try:
             # From a folder, transformers cannot ask the hub to convert a model, as it may for a name.
-            folder = Path(snapshot_download(name, revision=revision or None, allow_patterns=_FILES))
+            folder = Path(
+                snapshot_download(name, revision=revision or None, allow_patterns=_FILES, tqdm_class=LateBar)
+            )
         except Exception as error:  # The hub's client raises the errors of whichever HTTP library it uses.
             raise _unloadable(name, error) from error
         return cls(name, folder, folder.name)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from data_pipeline.tree import Tree
+from herogeo.engines.interface import to_device
 from herogeo.nn.lexicon import Bags, Lexicon
 from herogeo.recipes import Recipe
 
@@ -19,6 +20,9 @@ log = logging.getLogger(__name__)
 
 class WordVectors(nn.Module):
     """Gives each bag of its `lexicon` a vector. `settings` are the lexicon's, which a network saves."""
+
+    #: As in `nn.Embedding`. PyTorch's own Adam needs it to be false.
+    sparse = True
 
     def __init__(self, recipe: Recipe, settings: dict[str, Any]) -> None:
         super().__init__()
@@ -44,14 +48,15 @@ class WordVectors(nn.Module):
     def forward(self, bags: Bags) -> Tensor:
         """(bags, dim)."""
 
-        def placed(array: np.ndarray) -> Tensor:
-            return torch.from_numpy(array).to(self.weight.device, non_blocking=True)
-
         table: Tensor = self.weight
-        rows = bags.rows
-        if self.weight.requires_grad and torch.is_grad_enabled():
+        rows, device = bags.rows, table.device
+        if table.requires_grad and torch.is_grad_enabled():
             # Each row is fetched once, so that its sparse gradient has one entry a row.
             used, rows = np.unique(rows, return_inverse=True)
-            table = functional.embedding(placed(used), self.weight, sparse=True)
-        starts, weights = placed(bags.edges[:-1]), placed(bags.weights)
-        return functional.embedding_bag(placed(rows), table, starts, mode="sum", per_sample_weights=weights)
+            table = functional.embedding(to_device(used, device), table, sparse=self.sparse)
+        members, starts, weights = (
+            to_device(array, device) for array in (rows, bags.edges[:-1], bags.weights)
+        )
+        return functional.embedding_bag(
+            members, table, starts, mode="sum", per_sample_weights=weights.to(table.dtype)
+        )

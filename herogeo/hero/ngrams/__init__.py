@@ -20,13 +20,15 @@ class NGrams:
     weights: np.ndarray  #: (n-grams, classes)
     bias: np.ndarray  #: (classes,)
     dense: np.ndarray  #: (features, classes): for the document's contextual vector, if there is one
-    #: (1,) the weight of the logarithm of an n-gram's count. Format 2 counted; now only presence matters.
-    repetition: np.ndarray = field(default_factory=lambda: np.ones(1, np.float32))
+    #: (1,) the weight of the logarithm of an n-gram's count. At zero only its presence matters.
+    repetition: np.ndarray = field(default_factory=lambda: np.zeros(1, np.float32))
+    #: (1,) wider spaces before a word count as this wide. At one, only whether there is a space matters.
+    widest_space: np.ndarray = field(default_factory=lambda: np.ones(1, np.int64))
 
     def logits(self, trees: Iterable[Tree], dense: Iterable[np.ndarray]) -> np.ndarray:
         parts = []
         for some in chunks(trees):
-            text, column, value, _ = self.entries(some, occurrences(some))
+            text, column, value, _ = self.entries(some, occurrences(some, self.widest_space[0]))
             parts.append([np.bincount(text, value * own[column], len(some)) for own in self.weights.T])
         sparse = np.concatenate(parts, axis=1).T + self.bias
         return sparse + np.stack([features @ self.dense for features in islice(dense, len(sparse))])
@@ -39,7 +41,7 @@ class NGrams:
 
     def word_effects(self, tree: Tree, direction: np.ndarray) -> np.ndarray:
         """(words,): each one's part of `logits @ direction`. The two ends of an n-gram share its part."""
-        found = occurrences([tree])
+        found = occurrences([tree], self.widest_space[0])
         _, column, value, repeats = self.entries([tree], found)
         parts = value * (self.weights[column] @ direction) / repeats
         by_key = dict(zip(self.keys[column].tolist(), parts.tolist(), strict=True))

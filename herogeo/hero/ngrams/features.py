@@ -31,11 +31,12 @@ class Occurrences(NamedTuple):
     last: np.ndarray
 
 
-def occurrences(trees: Sequence[Tree]) -> Occurrences:
+def occurrences(trees: Sequence[Tree], widest_space: int = 1) -> Occurrences:
     edges = bounds(np.array([len(tree.words) for tree in trees]))
     pairs = (zip(tree.words.tolist(), tree.tags().tolist(), strict=True) for tree in trees)
     hashes = np.array([_hashes(*pair) for own in pairs for pair in own], np.uint64)
-    views = _of_words(trees, edges, hashes), _of_syntax(trees, edges, hashes), _of_openings(trees, edges)
+    openings = _of_openings(trees, edges, widest_space)
+    views = _of_words(trees, edges, hashes), _of_syntax(trees, edges, hashes), openings
     return Occurrences(*map(np.concatenate, zip(*chain(*views), strict=True)))
 
 
@@ -64,7 +65,7 @@ def _of_syntax(trees: Sequence[Tree], edges: np.ndarray, hashes: np.ndarray) -> 
     yield Occurrences(_key(SYNTAX, arcs), word, head)
 
 
-def _of_openings(trees: Sequence[Tree], edges: np.ndarray) -> Iterator[Occurrences]:
+def _of_openings(trees: Sequence[Tree], edges: np.ndarray, widest_space: int) -> Iterator[Occurrences]:
     """The letters within words; and runs of their looks: a word's shape, and the space before it."""
     sizes = np.diff(edges).clip(max=_OPENING)
     word, text = ranges(edges[:-1], sizes), np.repeat(np.arange(len(trees)), sizes)
@@ -73,7 +74,7 @@ def _of_openings(trees: Sequence[Tree], edges: np.ndarray) -> Iterator[Occurrenc
     owner = np.repeat(word, [len(keys) for keys in letters])
     yield Occurrences(np.concatenate(letters), owner, owner)
     start, end = np.concatenate([tree.offsets[:_OPENING] for tree in trees]).T
-    spaces = (start - np.roll(end, 1)).clip(0, 2)
+    spaces = (start - np.roll(end, 1)).clip(0, widest_space)
     spaces[bounds(sizes)[:-1]] = 0
     yield from _runs(LOOKS, 3, np.array(list(map(_look, written, spaces.tolist())), np.uint64), word, text)
 

@@ -61,7 +61,7 @@ def _vocabulary(trees: Iterable[Tree], count: int) -> NGrams:
     keys = np.sort(keys[np.argsort(-documents[keys], kind="stable")[:_MOST_NGRAMS]]).astype(np.int32)
     rarity = 1 + np.log((1 + count) / (1 + documents[keys]))
     unfitted = np.zeros(0)
-    return NGrams(keys, rarity.astype(np.float32), unfitted, unfitted, unfitted, np.zeros(1, np.float32))
+    return NGrams(keys, rarity.astype(np.float32), unfitted, unfitted, unfitted)
 
 
 def _rows(term: NGrams, trees: Iterable[Tree], dense: Iterator[np.ndarray]) -> Iterator[np.ndarray]:

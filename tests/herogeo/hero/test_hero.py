@@ -5,14 +5,14 @@ import herogeo
 from herogeo.hero.classifier import _mix
 
 
-def test_the_mix_follows_the_validation_part_only_as_far_as_it_has_witnesses():
+def test_the_mix_follows_the_validation_part_only_as_far_as_its_size_allows():
     generator = np.random.default_rng(0)
     gold = generator.integers(2, size=20_000)
     # True log odds, for unit normals that are two apart, and a half apart.
     strong, weak = (np.outer(generator.normal(gap * (gold - 0.5)), [-gap / 2, gap / 2]) for gap in (2, 0.5))
-    assert _mix(gold, weak, strong, 0, 0.25) == pytest.approx((0.25, weak.std() / strong.std()), 1e-3)
-    assert _mix(gold, strong, 0 * weak, 0, 0.25)[1] == pytest.approx(2 * strong.std(), 1e-3)
-    assert _mix(gold, 7 * strong, weak, len(gold), 0.25) == pytest.approx((0.9, 7), 0.05)
+    assert _mix(gold, weak, strong, 0, 0.25) == pytest.approx((0.25, 0.25 * strong.std() / weak.std()), 1e-3)
+    assert _mix(gold, strong, 0 * weak, 0, 0.25)[1] == pytest.approx(0.25 / (2 * strong.std()), 1e-3)
+    assert _mix(gold, 7 * strong, weak, len(gold), 0.25) == pytest.approx((0.9, 0.9 / 7), 0.05)
     assert _mix(gold, weak, strong, len(gold), 0.25)[0] == 0.1
 
 

@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from herogeo.hero.tree_network import HeroNetwork
 from herogeo.learning.method import Task
 from herogeo.model.model import as_documents
 from herogeo.nn import context
+from herogeo.nn.hub import HubModel
+from herogeo.nn.hub_vectors import HubVectors
 
 PLAIN = herogeo.recipe("paper", vectors="builtin", dim=10, variant="unified")
 
@@ -132,39 +135,52 @@ def test_contextual_leaves(corpus, few, tiny_encoder, tmp_path):
     # Within the encoder's reach a word's vector depends on its context. Past that it is the word's own.
     assert not np.allclose(the[0], the[1]) and np.array_equal(the[-1], the[-2])
     assert set(Path(context._scratch().name).iterdir()) == kept
-    everything = context.Source(tiny_encoder, 0, "cpu")
-    assert np.load(*everything.files([tree])).shape == (len(tree.words), 16)
+    (everything,) = reader(tiny_encoder).read([tree])
+    assert everything.words.shape == (len(tree.words), 16)
 
 
-@pytest.mark.parametrize("rounded", [False, True])
-def test_a_texts_contextual_vectors_do_not_depend_on_its_company(few, tiny_encoder, monkeypatch, rounded):
-    monkeypatch.setattr(context, "HAS_BFLOAT16", rounded)
-    source, trees = context.Source(tiny_encoder, 0, "cpu", upper=True), list(few.trees)
-    for tree, together in zip(trees, source._encode(trees), strict=True):
-        for own, other in zip(*source._encode([tree]), together, strict=True):
+def reader(name, dtype=torch.float32, layer=None):
+    return HubVectors(HubModel.locate(name), 0, "cpu", dtype, layer)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_texts_contextual_vectors_do_not_depend_on_its_company(few, tiny_encoder, dtype):
+    source, trees = reader(tiny_encoder, dtype), list(few.trees)
+    for tree, together in zip(trees, source.read(trees), strict=True):
+        for own, other in zip(*source.read([tree]), together, strict=True):
             np.testing.assert_allclose(own, other, atol=2e-3)
 
 
-def test_bfloat16_gives_nearly_the_same_vectors_and_keeps_them_apart(few, tiny_encoder, monkeypatch):
-    files = []
-    for rounded in (False, True):
-        monkeypatch.setattr(context, "HAS_BFLOAT16", rounded)
-        files += context.Source(tiny_encoder, 256, "cpu", upper=True).files(few.trees[:1])
-    exact, rounded = map(np.load, files)
+def test_bfloat16_gives_nearly_the_same_vectors_and_keeps_them_apart(few, tiny_encoder):
+    readers = [reader(tiny_encoder, dtype) for dtype in (torch.float32, torch.bfloat16)]
+    exact, rounded = (next(own.read(few.trees[:1])).words for own in readers)
     assert 0 < np.abs(exact - rounded).max() < 0.05
+    assert readers[0].identity != readers[1].identity
 
 
 @torch.no_grad()
-def test_vectors_are_from_the_upper_layers_or_for_older_models_from_below(few, tiny_encoder, monkeypatch):
-    monkeypatch.setattr(context, "HAS_BFLOAT16", False)
+def test_vectors_are_from_the_upper_layers_or_for_older_models_from_below(few, tiny_encoder):
     encoder, ids = pytest.importorskip("transformers").AutoModel.from_pretrained(tiny_encoder), [[5, 9, 7]]
     layers = encoder(torch.tensor(ids), output_hidden_states=True).hidden_states
-    for upper, expected in ((False, layers[4]), (True, (layers[5] + layers[6]) / 2)):
-        found = context.Source(tiny_encoder, 256, "cpu", upper)._states(ids)
-        np.testing.assert_allclose(found, expected, atol=2e-3)
-    older = context.ContextLayer(herogeo.recipe(leaves=tiny_encoder), context_width=16)
+    for layer, expected in ((4, layers[4]), (None, (layers[5] + layers[6]) / 2)):
+        np.testing.assert_allclose(reader(tiny_encoder, layer=layer)._states(ids), expected, atol=2e-3)
+    older = context.ContextLayer(herogeo.recipe(leaves=tiny_encoder), 16, revision="", upper=False)
     assert set(older.state_dict()) == {"mean", "spread", "projection.weight"}
     assert next(older.pooled(few.trees[:1])).shape == (16,)
+
+
+def test_a_changed_encoder_is_refused(tiny_encoder, tmp_path):
+    folder = shutil.copytree(tiny_encoder, tmp_path / "encoder")
+    revision = HubModel.locate(str(folder)).revision
+    (folder / "config.json").write_text((folder / "config.json").read_text().replace("gelu", "relu"))
+    with pytest.raises(InputError, match="has changed"):
+        HubModel.locate(str(folder), revision)
+
+
+def test_an_encoder_decoder_is_refused(corpus, tmp_path):
+    pytest.importorskip("transformers").T5Config().save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="encoder-decoder"):
+        herogeo.train(corpus, herogeo.recipe(leaves=tmp_path))
 
 
 def test_an_encoder_that_cannot_be_loaded_is_named(corpus, tmp_path):

@@ -1,0 +1,73 @@
+"""The last step of pretraining: what the wide readout counts, and the matrices that project its features."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
+
+from herogeo.engines.threads import map_in_threads
+from herogeo.hero.batches import NumberedTrees, TreeBatch
+from herogeo.hero.tree_network import HeroNetwork
+from herogeo.hero.wide_readout import WideReadout
+
+#: The widths of the embedding's blocks, from the network and from the counts. A small corpus gives fewer.
+WIDTHS = (448, 320)
+_PASSAGES, _MOST_COUNTED = 20_000, 8000
+#: A direction is divided by this power of its standard deviation: 0 would keep the variances, 1 whiten them.
+_WHITENING = 0.4
+
+
+@torch.no_grad()
+def fitted_readout(network: HeroNetwork, passages: NumberedTrees, seed: int) -> WideReadout:
+    """The network's readout, with both blocks projected on their principal directions in these passages."""
+    trained, random = network.eval().readout, np.random.default_rng(seed)
+    assert trained is not None
+    sample = np.sort(random.permutation(len(passages.sizes))[:_PASSAGES])
+
+    def batches() -> Iterator[TreeBatch]:
+        return map(passages.batch, network.passes(passages, sample))
+
+    def read(batch: TreeBatch) -> tuple[np.ndarray, np.ndarray]:
+        keys, _ = trained.keys(batch, network.counted_nodes(batch))
+        return trained.roots(*trained.sums(network.encoded(batch), batch.spans())).numpy(force=True), keys
+
+    roots, keys = map(np.concatenate, zip(*map_in_threads(read, batches()), strict=True))
+    keys, counts = np.unique(keys, return_counts=True)
+    counted = np.sort(keys[np.argsort(-counts, kind="stable")[:_MOST_COUNTED]]).tolist()
+    widths = [
+        min(width, len(sample) - 1, most)
+        for width, most in zip(WIDTHS, (roots.shape[1], len(counted)), strict=True)
+    ]
+    readout = WideReadout(network.recipe.dim, **trained.settings | {"widths": widths, "counted": counted})
+    readout.of_words, readout.of_nodes = trained.of_words, trained.of_nodes
+
+    def shares(batch: TreeBatch) -> sparse.coo_array:
+        row, column, root = readout.shares(batch, network.counted_nodes(batch), batch.spans())
+        return sparse.coo_array((root, (row, column)), (len(batch.edges) - 1, len(counted)))
+
+    centre, projection = _principal_directions(roots, widths[0], random)
+    readout.network_centre[:], readout.network_projection[:] = centre, projection
+    centre, projection = _principal_directions(
+        sparse.vstack(list(map(shares, batches()))).toarray(), widths[1], random
+    )
+    readout.count_offset[:], readout.count_projection[:] = centre @ projection, projection
+    return readout
+
+
+def _principal_directions(
+    rows: np.ndarray, width: int, random: np.random.Generator
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The rows' mean, and a matrix that takes centred rows to `width` columns of about unit variance.
+
+    The directions are turned at random, so that a user who standardises the columns does not whiten them.
+    """
+    centre = rows.mean(0)
+    rows -= centre
+    _, lengths, directions = randomized_svd(rows, width, n_iter=2, random_state=random.integers(2**31))
+    deviations = lengths / len(rows) ** 0.5
+    scales = (deviations + 1e-3 * deviations[0] + 1e-9) ** -_WHITENING
+    scales /= np.sqrt(np.mean((deviations * scales) ** 2)) or 1
+    rotation, _ = np.linalg.qr(random.normal(size=(width, width)))
+    return torch.from_numpy(centre), torch.from_numpy((directions.T * scales) @ rotation).float()
