@@ -19,3 +19,6 @@ from .nn.encoder import HeroEncoder as HeroEncoder
 from .pretraining.training import pretrain as pretrain
 from .recipes import InputError as InputError  # lazy_loader takes only relative imports
 from .recipes import recipe as recipe
+from .scoring.comparison import Comparison as Comparison
+from .scoring.comparison import compare as compare
+from .scoring.evaluation import evaluate as evaluate

@@ -19,7 +19,7 @@ from data_pipeline.corpus import read_corpus
 from data_pipeline.documents import Documents, some
 from data_pipeline.errors import InputError
 from data_pipeline.jobs.progress import progress_bar
-from data_pipeline.splits import fingerprints_of as signatures_of
+from data_pipeline.splits.copies import signatures_of
 from data_pipeline.storage.digests import digest
 from data_pipeline.storage.files import check_unused, location
 from data_pipeline.storage.staging import staging, work_folder
