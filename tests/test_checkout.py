@@ -17,5 +17,5 @@ def test_a_new_checkout_says_what_it_installs_and_leaves_out_the_extras(tmp_path
     settings = {"PATH": str(Path(shutil.which("make")).parent), "MAKEFLAGS": "n"}
     result = subprocess.run(command, cwd=tmp_path, env=settings, capture_output=True, text=True, check=True)
     notice, _, commands = result.stderr.partition(" -m venv")
-    assert "torch-geometric" in notice and str(tmp_path) in notice and "pytest" not in notice
+    assert "torch-geometric" in notice and str(tmp_path) in notice and "mypy" not in notice
     assert "--editable .\n" in commands and "[dev]" not in commands
