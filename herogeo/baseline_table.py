@@ -4,11 +4,13 @@ from typing import Any, NamedTuple
 
 
 class Baseline(NamedTuple):
-    home: str  #: `module:class` of its `Method`
+    """Where a baseline is implemented, and its settings in the two recipes."""
+
+    home: str  #: The `module:class` of its `Method`.
     summary: str
-    paper: dict[str, Any]  #: the fields of `Recipe` that differ from the paper's for HERO
-    default: dict[str, Any]  #: what the default recipe changes in those, besides the word vectors
-    is_network: bool = False  #: whether it has epochs and a learning rate
+    paper: dict[str, Any]  #: The fields of `Recipe` that differ from the paper's for HERO.
+    default: dict[str, Any]  #: What the default recipe changes in those, besides the word vectors.
+    is_network: bool = False  #: Whether it has epochs and a learning rate.
 
 
 def _estimator(home: str, summary: str, **paper: Any) -> Baseline:
@@ -21,8 +23,28 @@ def _network(home: str, summary: str, **paper: Any) -> Baseline:
     return Baseline(f"herogeo.baselines.{home}", summary, {"batch_size": 16} | paper, default | length, True)
 
 
+_HUB = {"leaves": "distilbert/distilroberta-base", "leaf_tokens": 256, "bfloat16": True}
+_FINE_TUNING = {
+    "lr": 3e-5,
+    "lr_falls": True,
+    "clip": 1.0,
+    "epochs": 3,
+    "min_steps": 100,
+    "batch_size": 16,
+    "balance_classes": True,
+}
 BASELINES: dict[str, Baseline] = {
     "tfidf": _estimator("tfidf:Tfidf", "TF-IDF of words and word pairs, and a linear SVM"),
+    "fine-tuned": Baseline(
+        "herogeo.baselines.fine_tuned:FineTuned",
+        "a pretrained transformer from the hub, fine-tuned",
+        _HUB | _FINE_TUNING,
+        {},
+        is_network=True,
+    ),
+    "frozen": _estimator(
+        "frozen:Frozen", "a pretrained transformer's embeddings, and logistic regression", **_HUB
+    ),
     "hclf": _estimator("hclf:Hclf", "counts of words, tags, rules and relations; the best of 7 classifiers"),
     "eann": _network("convolutional:Eann", "a Text-CNN with an event adversary", learn_words=True),
     "han": _network("recurrent:Han", "Bi-GRUs with attention over words, then over sentences"),
@@ -30,7 +52,7 @@ BASELINES: dict[str, Baseline] = {
     "text-gcn": Baseline(
         "herogeo.baselines.text_gcn:TextGcn",
         "convolutions over one graph of words and documents",
-        {"lr": 0.01, "epochs": 200},  # as in the original: an epoch is a single step
+        {"lr": 0.01, "epochs": 200},  # As in the original, where an epoch is a single step.
         {"lr": 0.02, "patience": 40, "balance_classes": True},
         is_network=True,
     ),

@@ -13,14 +13,16 @@ from herogeo.learning.method import Task
 
 
 class Content(Estimator):
+    """The features that the recipe's method names, scaled, under logistic regression."""
+
     @classmethod
     def unfitted(cls, task: Task) -> Pipeline:
         recipe = task.recipe
         features: dict[str, list[Any]] = {
             "lexical": [LexicalFeatures()],
             "syntactic": [syntactic_features()],
-            "news": [NewsFeatures()],
-            "content": [make_union(LexicalFeatures(), syntactic_features(), NewsFeatures())],
+            "news": [NewsFeatures(recipe.canonical)],
+            "content": [make_union(LexicalFeatures(), syntactic_features(), NewsFeatures(recipe.canonical))],
             "nmf": [nmf_features(recipe.dim, recipe.seed)],
             "tensor": [TensorFeatures(recipe.dim, seed=recipe.seed), Normalizer()],
         }

@@ -7,53 +7,64 @@ import numpy as np
 
 from data_pipeline.simd import compiled
 
-#: Keeps a divisor from zero.
+#: The floor of every divisor.
 _TINY = 1e-100
 
 
 class SparseTensor(NamedTuple):
-    places: np.ndarray  #: (3, entries)
+    """A three-way tensor in coordinate form."""
+
+    indices: np.ndarray  #: (3, entries)
     counts: np.ndarray  #: (entries,)
 
 
 def cp_apr(
     tensor: SparseTensor, start: list[np.ndarray], rounds: int, steps: int = 10
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    """`λ` and the factors, whose columns sum to one, of an `M` that lowers `Σ (M − X log M)`.
+    """Fit a low-rank model `M` to the counts `X`, by lowering the Poisson loss `Σ (M − X log M)`.
 
-    In each round, each factor in turn takes `steps` updates. One update costs entries × rank.
+    `start` holds the three initial factors, each (size of its mode, rank). In each round, each factor in turn
+    takes `steps` updates. One update costs entries × rank.
+
+    Returns:
+        The (rank,) weights `λ`, and the three factors, whose columns sum to one.
     """
     weights = np.prod([factor.sum(axis=0) for factor in start], axis=0)
     factors = [factor / factor.sum(axis=0) for factor in start]
     for _ in range(rounds):
         for mode in range(3):
             factors[mode] = factors[mode] * weights
-            scaled = improve(tensor, factors, mode, steps)
+            scaled = update_factor(tensor, factors, mode, steps)
             weights = scaled.sum(axis=0)
             factors[mode] = scaled / np.maximum(weights, _TINY)
     return weights, factors
 
 
-def improve(tensor: SparseTensor, factors: list[np.ndarray], mode: int, steps: int) -> np.ndarray:
-    """One factor after `G ← G ⊙ ((X / GΠ) Πᵀ)`, with the others held still. Its rows do not interact."""
+def update_factor(tensor: SparseTensor, factors: list[np.ndarray], mode: int, steps: int) -> np.ndarray:
+    """`factors[mode]` after `steps` updates `G ← G ⊙ ((X / GΠ) Πᵀ)`, where `Π` combines the other two.
+
+    Each row is updated independently of the others.
+    """
     order = [mode, *(other for other in range(3) if other != mode)]
-    (own, left, right), places = (np.ascontiguousarray(factors[i]) for i in order), tensor.places[order]
+    factor, left, right = (np.ascontiguousarray(factors[i]) for i in order)
+    indices = tensor.indices[order]
     for _ in range(steps):
-        own = own * _ratios(places, tensor.counts, own, left, right)
-        own[own < _TINY] = 0  # denormal numbers are slow
-    return own
+        factor = factor * _ratios(indices, tensor.counts, factor, left, right)
+        factor[factor < _TINY] = 0  # Denormal numbers are slow.
+    return factor
 
 
 @partial(compiled, fastmath={"contract", "reassoc"})
 def _ratios(
-    places: np.ndarray, counts: np.ndarray, own: np.ndarray, left: np.ndarray, right: np.ndarray
+    indices: np.ndarray, counts: np.ndarray, factor: np.ndarray, left: np.ndarray, right: np.ndarray
 ) -> np.ndarray:
-    ratios = np.zeros_like(own)
+    ratios = np.zeros_like(factor)
     for entry in range(len(counts)):
-        row, first, second, model = places[0, entry], places[1, entry], places[2, entry], 0.0
-        for r in range(own.shape[1]):
-            model += own[row, r] * left[first, r] * right[second, r]
+        row, first, second = indices[0, entry], indices[1, entry], indices[2, entry]
+        model = 0.0
+        for r in range(factor.shape[1]):
+            model += factor[row, r] * left[first, r] * right[second, r]
         ratio = counts[entry] / max(model, _TINY)
-        for r in range(own.shape[1]):
+        for r in range(factor.shape[1]):
             ratios[row, r] += ratio * left[first, r] * right[second, r]
     return ratios

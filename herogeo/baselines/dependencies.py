@@ -24,18 +24,21 @@ WEIGHTINGS = ("tfidf", "dgw", "multiple-dgw")
 
 
 def word_depths(tree: Tree) -> np.ndarray:
-    """0 at a sentence's root, 1 at its dependents, and so on."""
+    """(words,) depths in the dependency tree: 0 at a sentence's root, 1 at its dependents, and so on."""
     if not len(tree.heads):
         raise InputError("Dgw needs dependency trees, and these trees have none. Preprocess the raw text.")
-    above, depths = tree.heads, (tree.heads >= 0).astype(np.int64)
-    for _ in range(len(above).bit_length()):  # each round looks twice as far up
-        depths, above = depths + depths[above] * (above >= 0), np.where(above >= 0, above[above], -1)
+    ancestor = tree.heads
+    depths = (ancestor >= 0).astype(np.int64)
+    for _ in range(len(ancestor).bit_length()):  # Pointer jumping: each round looks twice as far up.
+        depths = depths + depths[ancestor] * (ancestor >= 0)
+        ancestor = np.where(ancestor >= 0, ancestor[ancestor], -1)
     return depths
 
 
 class DependencyWeights(TransformerMixin, BaseEstimator):
-    """`tfidf`, `dgw`, or their product `multiple-dgw`, of the lower-cased words of a list of trees.
+    """A transformer from a list of trees to sparse (documents, words) weights of lower-cased words.
 
+    `weighting` is `tfidf`, `dgw`, or their product `multiple-dgw`.
     `Dgw = 1 − mean depth / (greatest depth in training + 1)`. This equation is reconstructed from the
     paper's prose, and is consistent with its example but not confirmed by it.
     """
@@ -46,8 +49,8 @@ class DependencyWeights(TransformerMixin, BaseEstimator):
     def fit(self, trees: Sequence[Tree], y: object = None) -> Self:
         check_choice("weighting", self.weighting, WEIGHTINGS)
         texts = [lower_words(tree) for tree in trees]
-        marks = {word for word in set().union(*texts) if not is_word(word)}
-        self.vocabulary_ = Vocabulary.of(texts, but=marks)
+        punctuation = {word for word in set().union(*texts) if not is_word(word)}
+        self.vocabulary_ = Vocabulary.of(texts, exclude=punctuation)
         self.tfidf_ = TfidfTransformer().fit(
             self.vocabulary_.counts(list(map(self.vocabulary_.known, texts)))
         )
@@ -57,7 +60,7 @@ class DependencyWeights(TransformerMixin, BaseEstimator):
 
     def transform(self, trees: Sequence[Tree]) -> csr_matrix:
         numbers = [self.vocabulary_.numbers(lower_words(tree)) for tree in trees]
-        known = [own[own >= 0] for own in numbers]
+        known = [columns[columns >= 0] for columns in numbers]
         counts = self.vocabulary_.counts(known)
         if self.weighting == "tfidf":
             return self.tfidf_.transform(counts)
@@ -71,13 +74,15 @@ class DependencyWeights(TransformerMixin, BaseEstimator):
 
 
 def pipeline(method: str, seed: int) -> Pipeline:
-    """For a name such as `multiple-dgw-forest`."""
+    """The unfitted pipeline of a method such as `multiple-dgw-forest`."""
     weighting, _, classifier = method.rpartition("-")
     kind = {"forest": RandomForestClassifier, "svc": LinearSVC}[classifier]
     return make_pipeline(DependencyWeights(weighting), kind(random_state=seed))
 
 
 class Weighted(Estimator):
+    """One of the three weightings, under a random forest or a linear SVC."""
+
     @classmethod
     def unfitted(cls, task: Task) -> Pipeline:
         return pipeline(task.recipe.method, task.recipe.seed)

@@ -17,7 +17,7 @@ from herogeo.learning.method import Method, Task
 from herogeo.recipes import Recipe
 
 _FILE = "estimator.skops"
-#: All that a file may hold, besides what skops itself trusts.
+#: The only types that a saved file may hold, besides those that skops itself trusts.
 _TRUSTED = [
     "herogeo.baselines.dependencies.DependencyWeights",
     "herogeo.baselines.estimators.Terms",
@@ -30,8 +30,8 @@ _TRUSTED = [
     "scipy.sparse._csr.csr_matrix",
     "sklearn.tree._tree.Tree",
 ]
-#: A tree's vote can be exactly zero, which has no logarithm.
-_LEAST_PROBABILITY = 1e-3
+#: This is added to each probability, since a decision tree's can be zero, which has no logarithm.
+_MIN_PROBABILITY = 1e-3
 
 
 class Terms(CountVectorizer):
@@ -41,8 +41,8 @@ class Terms(CountVectorizer):
         try:
             return super().fit_transform(raw_documents)
         except ValueError:
-            every = CountVectorizer(**self.get_params() | {"min_df": 1})
-            self.vocabulary_ = every.fit(raw_documents).vocabulary_
+            unpruned = CountVectorizer(**self.get_params() | {"min_df": 1})
+            self.vocabulary_ = unpruned.fit(raw_documents).vocabulary_
             return self.transform(raw_documents)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -60,39 +60,47 @@ class Terms(CountVectorizer):
 
 
 def logits_of(estimator: BaseEstimator, inputs: Any) -> np.ndarray:
+    """(documents, classes) scores of a fitted classifier: its margins, or else its log-probabilities."""
     if not hasattr(estimator, "decision_function"):
-        return np.log(estimator.predict_proba(inputs) + _LEAST_PROBABILITY)
+        return np.log(estimator.predict_proba(inputs) + _MIN_PROBABILITY)
     margins = estimator.decision_function(inputs)
     return margins if margins.ndim == 2 else np.stack([-margins, margins], axis=1) / 2
 
 
 @dataclass
 class Estimator(Method):
+    """A fitted scikit-learn pipeline. A subclass says which one, in `unfitted`."""
+
     estimator: Pipeline
+    recipe: Recipe
 
     @classmethod
     @abstractmethod
-    def unfitted(cls, task: Task) -> Pipeline: ...
+    def unfitted(cls, task: Task) -> Pipeline:
+        """The pipeline to fit, from `inputs` to class numbers."""
 
     @staticmethod
-    def inputs(documents: Documents) -> list[Any]:
+    def inputs(documents: Documents, recipe: Recipe) -> list[Any]:
+        """What the pipeline takes for each document: by default, its tree."""
         return list(documents.parsed_trees())
 
     @classmethod
     def fit(cls, task: Task) -> tuple[Self, dict[str, Any]]:
-        fitting, gold, held_out = cls.inputs(task.train), task.gold(task.train), cls.inputs(task.validation)
-        estimator, report = cls.fitted(task, fitting, held_out)
-        report["logits"] = logits_of(estimator, held_out)
+        train, validation = (cls.inputs(part, task.recipe) for part in (task.train, task.validation))
+        estimator, report = cls.fitted(task, train, validation)
+        report["logits"] = logits_of(estimator, validation)
         if task.validation_is_spare:
-            estimator = clone(estimator).fit(fitting + held_out, np.append(gold, task.gold(task.validation)))
-        return cls(estimator), report
+            gold = np.append(task.gold(task.train), task.gold(task.validation))
+            estimator = clone(estimator).fit(train + validation, gold)
+        return cls(estimator, task.recipe), report
 
     @classmethod
-    def fitted(cls, task: Task, fitting: list[Any], held_out: list[Any]) -> tuple[Pipeline, dict[str, Any]]:
-        return cls.unfitted(task).fit(fitting, task.gold(task.train)), {}
+    def fitted(cls, task: Task, train: list[Any], validation: list[Any]) -> tuple[Pipeline, dict[str, Any]]:
+        """The pipeline fitted on the training inputs, and anything that is worth recording of that."""
+        return cls.unfitted(task).fit(train, task.gold(task.train)), {}
 
     def scores(self, documents: Documents) -> np.ndarray:
-        return logits_of(self.estimator, self.inputs(documents))
+        return logits_of(self.estimator, self.inputs(documents, self.recipe))
 
     def save(self, folder: Path) -> None:
         from skops.io import dump
@@ -104,18 +112,19 @@ class Estimator(Method):
         from skops.io import load
 
         pipeline = load(folder / _FILE, trusted=_TRUSTED)
-        for voter in getattr(pipeline[-1], "estimators_", [pipeline[-1]]):
-            if hasattr(voter, "tree_") and not _is_sound(voter.tree_, voter.n_features_in_):
+        for classifier in getattr(pipeline[-1], "estimators_", [pipeline[-1]]):
+            if hasattr(classifier, "tree_") and not _is_sound(classifier.tree_, classifier.n_features_in_):
                 raise ValueError("a decision tree points outside itself")
-        return cls(pipeline)
+        return cls(pipeline, recipe)
 
 
 def _is_sound(tree: Any, features: int) -> bool:
-    """scikit-learn follows a decision tree's numbers without checking them."""
+    """Whether a decision tree's indices are in range. scikit-learn follows them without checking."""
     if not 0 < tree.node_count <= tree.capacity:
         return False
     forks = np.flatnonzero(tree.children_left != -1)
-    children, tested = np.stack([tree.children_left, tree.children_right])[:, forks], tree.feature[forks]
+    children = np.stack([tree.children_left, tree.children_right])[:, forks]
+    tested = tree.feature[forks]
     return bool(
         ((forks < children) & (children < tree.node_count) & (tested >= 0) & (tested < features)).all()
     )

@@ -1,4 +1,4 @@
-"""Hand-made features, as scikit-learn transformers of a list of trees."""
+"""Hand-crafted features, as scikit-learn transformers of a list of trees."""
 
 import re
 from abc import ABC, abstractmethod
@@ -23,7 +23,7 @@ _LINK = re.compile(r"(?:https?://|www\.)\S+")
 
 
 def production_rules(tree: Tree) -> list[str]:
-    """Such as `VP → VBZ NP`, for each phrase and EDU."""
+    """The rule at each phrase and EDU, such as `VP → VBZ NP`."""
     rules = {
         node: f"{tree.node_label[node]} →"
         for node in np.flatnonzero(np.isin(tree.node_type, (NodeType.PHRASE, NodeType.EDU))).tolist()
@@ -35,6 +35,7 @@ def production_rules(tree: Tree) -> list[str]:
 
 
 def is_word(token: str) -> bool:
+    """Whether the token has a letter or a digit, and so is no punctuation."""
     return token.isalnum() or any(map(str.isalnum, token))
 
 
@@ -53,14 +54,18 @@ _TERMS: dict[str, Callable[[Tree], list[str]]] = {
 
 
 class Frequencies(TransformerMixin, BaseEstimator):
-    """How often each term of one kind stands in a document: a share of the rules, relations or words.
+    """Sparse (documents, terms) relative frequencies: shares of a document's rules, relations or words.
 
-    The terms are the `most` commonest of those in at least `least` documents. `kind` is one of words,
-    content words, function words, punctuation, word pairs, tags, rules and relations.
+    Args:
+        kind: words, content words, function words, punctuation, word pairs, tags, rules or relations.
+        least: A term must occur in this many documents.
+        most: Only this many of the commonest terms are kept.
     """
 
     def __init__(self, kind: str = "words", least: int = 2, most: int | None = 10_000) -> None:
-        self.kind, self.least, self.most = kind, least, most
+        self.kind = kind
+        self.least = least
+        self.most = most
 
     def fit(self, trees: Sequence[Tree], y: object = None) -> Self:
         check_choice("kind", self.kind, tuple(_TERMS))
@@ -82,10 +87,13 @@ class Frequencies(TransformerMixin, BaseEstimator):
 
 
 class _Measures(TransformerMixin, BaseEstimator, ABC):
+    """Dense (documents, names) features that need no fitting."""
+
     names: ClassVar[tuple[str, ...]]
 
     @abstractmethod
-    def measure(self, tree: Tree) -> tuple[Any, ...]: ...
+    def measure(self, tree: Tree) -> tuple[Any, ...]:
+        """The document's value for each of `names`."""
 
     def fit(self, trees: Sequence[Tree], y: object = None) -> Self:
         self.columns_ = len(self.names)
@@ -99,30 +107,40 @@ class _Measures(TransformerMixin, BaseEstimator, ABC):
 
 
 class LexicalFeatures(_Measures):
-    """Punctuation is no word here, and a large word has over six letters."""
+    """Counts and lengths of words. Punctuation is left out, and a large word has over six letters."""
 
     names = ("words", "characters per word", "share of large words", "unique words")
 
     def measure(self, tree: Tree) -> tuple[Any, ...]:
         words = list(filter(is_word, lower_words(tree)))
-        lengths, total = np.array(list(map(len, words))), max(len(words), 1)
+        lengths = np.array(list(map(len, words)))
+        total = max(len(words), 1)
         return len(words), lengths.sum() / total, (lengths >= _LARGE_WORD).sum() / total, len(set(words))
 
 
 class NewsFeatures(_Measures):
+    """Counts of quoted words, links and paragraphs. Without `canonical`, a run of spaces ends a quotation."""
+
     names = ("quoted words", "links", "paragraphs", "words per paragraph")
+    canonical = False  #: This is the value in models saved by version 0.3, which have none of their own.
+
+    def __init__(self, canonical: bool = True) -> None:
+        self.canonical = canonical
 
     def measure(self, tree: Tree) -> tuple[Any, ...]:
-        text, paragraphs = tree.text(), len(tree.paragraph_starts)
+        text = (tree.respaced() if self.canonical else tree).text()
+        paragraphs = len(tree.paragraph_starts)
         quoted = sum(is_word(word) for quote in _QUOTATION.findall(text) for word in quote.split())
         return quoted, len(_LINK.findall(text)), paragraphs, sum(map(is_word, tree.words)) / paragraphs
 
 
 def syntactic_features() -> FeatureUnion:
+    """The frequencies that Shu and Liu (2019) call syntactic."""
     return _frequencies("function words", "content words", "word pairs", "punctuation", "tags")
 
 
 def hclf_features() -> FeatureUnion:
+    """HCLF's frequencies of words, tags, production rules and discourse relations."""
     return _frequencies("words", "tags", "rules", "relations")
 
 

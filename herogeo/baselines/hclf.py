@@ -20,6 +20,8 @@ from herogeo.learning.metrics import score, softmax
 
 
 class SparseGaussianNB(GaussianNB):
+    """Gaussian naive Bayes for sparse features, which scikit-learn's own refuses."""
+
     def fit(self, features: Any, gold: np.ndarray) -> Self:
         return super().fit(features.astype(np.float32).toarray(), gold)
 
@@ -30,9 +32,10 @@ class SparseGaussianNB(GaussianNB):
 
 
 def classifiers(seed: int, documents: int) -> dict[str, BaseEstimator]:
-    """scikit-learn's defaults. On z-scores, its default `gamma` is what `auto` gives."""
+    """The seven classifiers, unfitted, with scikit-learn's default settings."""
     return {
         "logistic regression": LogisticRegression(max_iter=1000),
+        # On centred z-scores, `auto` equals the default gamma.
         "SVM": SVC(gamma="auto"),
         "k-nearest neighbours": KNeighborsClassifier(min(5, documents)),
         "decision tree": DecisionTreeClassifier(random_state=seed),
@@ -43,18 +46,22 @@ def classifiers(seed: int, documents: int) -> dict[str, BaseEstimator]:
 
 
 class Hclf(Estimator):
+    """Fits all seven classifiers, and keeps the one with the best macro-F1 on the validation part."""
+
     @classmethod
     def unfitted(cls, task: Task) -> Pipeline:
         # No classifier here depends on where zero lies, so z-scores stay uncentred, and sparse.
         return make_pipeline(hclf_features(), StandardScaler(with_mean=False))
 
     @classmethod
-    def fitted(cls, task: Task, fitting: list[Any], held_out: list[Any]) -> tuple[Pipeline, dict[str, Any]]:
-        pipeline, candidates = cls.unfitted(task), classifiers(task.recipe.seed, len(task.train))
-        features, gold = pipeline.fit_transform(fitting), task.gold(task.train)
-        unseen, scores = pipeline.transform(held_out), {}
+    def fitted(cls, task: Task, train: list[Any], validation: list[Any]) -> tuple[Pipeline, dict[str, Any]]:
+        pipeline = cls.unfitted(task)
+        train_features = pipeline.fit_transform(train)
+        validation_features = pipeline.transform(validation)
+        candidates = classifiers(task.recipe.seed, len(task.train))
+        scores = {}
         for name, classifier in candidates.items():
-            logits = logits_of(classifier.fit(features, gold), unseen)
+            logits = logits_of(classifier.fit(train_features, task.gold(task.train)), validation_features)
             scores[name] = score(task.gold(task.validation), softmax(logits))["macro_f1"]
         best = max(scores, key=scores.__getitem__)
         pipeline.steps.append(("classifier", candidates[best]))

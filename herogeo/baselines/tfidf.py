@@ -6,10 +6,14 @@ from sklearn.svm import LinearSVC
 
 from data_pipeline.documents import Documents
 from herogeo.baselines.estimators import Estimator, Terms
+from herogeo.baselines.vocabulary import canonical_texts
 from herogeo.learning.method import Task
+from herogeo.recipes import Recipe
 
 
 class Tfidf(Estimator):
+    """The one scikit-learn baseline that reads texts, and not trees."""
+
     @classmethod
     def unfitted(cls, task: Task) -> Pipeline:
         return make_pipeline(
@@ -19,5 +23,7 @@ class Tfidf(Estimator):
         )
 
     @staticmethod
-    def inputs(documents: Documents) -> list[str]:
+    def inputs(documents: Documents, recipe: Recipe) -> list[str]:
+        if recipe.canonical:
+            return canonical_texts(documents)
         return documents.rows["text"].tolist()

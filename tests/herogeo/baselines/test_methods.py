@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ import herogeo
 from data_pipeline.corpus import read_corpus
 from data_pipeline.errors import InputError
 from data_pipeline.jobs.preprocess import parse_in_parts
+from data_pipeline.parser.canonical import canonical
 from herogeo.baseline_table import BASELINES
 from herogeo.baselines import hclf
 from herogeo.baselines.estimators import logits_of
@@ -21,6 +23,10 @@ from herogeo.model.methods import method_of
 from herogeo.model.model import as_documents
 
 ODD_TEXTS = ["Wow", "Zxqv qqq!", 'They said "no".\n\nSee https://example.org, because it rained. ' * 20]
+SAME_TO_A_READER = (
+    'He said "the people lie" - wow & more.\n\nOfficials don\'t know.',
+    "<p>He said  “the  people\u00a0<b>lie</b>” — wow &amp; more.</p><p>Offi\u200bcials don’t\nknow.</p>",
+)
 
 
 def validated_on_itself(documents, labels):
@@ -46,10 +52,43 @@ def new(corpus):
     return parsed([*ODD_TEXTS, *read_corpus(corpus).rows["text"][1:4]])
 
 
+@pytest.fixture(scope="module")
+def styled():
+    """Distinct random texts in three styles, which differ in their words, lengths and punctuation."""
+    styles = {
+        "formal": ("government officials announced additional emergency measures yesterday", "{}."),
+        "quoting": ("witness heard noise near harbor after dark", 'He said "{}".'),
+        "shouting": ("wow big bad lie scam fake now", "{}!"),
+    }
+    random = np.random.default_rng(0)
+    labels = [*styles] * 22
+    texts = []
+    for words, sentence in map(styles.get, labels):
+        choices = [*words.split(), "the", "people", "city"]
+        texts.append(" ".join(sentence.format(" ".join(random.choice(choices, 7))) for _ in range(2)))
+    part = parsed(texts)
+    split = np.repeat(["train", "validation", "test"], [30, 12, 24])
+    return replace(part, rows=part.rows.assign(label=labels, split=split))
+
+
+@pytest.fixture
+def recipe(method, request):
+    """Makes the method's recipe, with a tiny local encoder in the place of one from the hub."""
+    leaves = request.getfixturevalue("tiny_transformer") if "leaves" in BASELINES[method].paper else None
+    return partial(herogeo.recipe, method=method, leaves=leaves)
+
+
 @pytest.mark.parametrize("method", BASELINES)
-def test_a_baseline_learns_saves_loads_and_scores_each_text_alone(method, documents, new, tmp_path):
-    model = herogeo.train(documents, herogeo.recipe(method=method, dim=20, epochs=15, lr=0.02, batch_size=12))
-    assert model.training["validation"]["auc"] > (0.6 if method in ("lexical", "news") else 0.9)
+def test_a_baseline_learns_saves_loads_and_scores_each_text_alone(recipe, styled, new, tmp_path):
+    is_test = styled.rows["split"] == "test"
+    model = herogeo.train(styled.where(~is_test), recipe(dim=20, epochs=15, lr=0.01, batch_size=10))
+    predicted = np.array(model.classes)[model.method.scores(styled.where(is_test)).argmax(axis=1)]
+    # Guessing gets a third right. The `news` features cannot tell the two styles without quotes apart.
+    assert np.mean(predicted == styled.rows["label"][is_test]) >= (
+        0.6 if model.recipe.method == "news" else 0.85
+    )
+    plain, odd = (model.method.scores(parsed([text])) for text in SAME_TO_A_READER)
+    np.testing.assert_allclose(plain, odd, atol=1e-6)
     model.save(tmp_path / "model")
     loaded = herogeo.load(tmp_path / "model")
     alone = [loaded.method.scores(new.take(np.array([place])))[0] for place in range(len(new))]
@@ -60,9 +99,9 @@ def test_a_baseline_learns_saves_loads_and_scores_each_text_alone(method, docume
 
 
 @pytest.mark.parametrize("method", BASELINES)
-def test_two_texts_of_one_word_are_enough(method):
+def test_two_texts_of_one_word_are_enough(recipe):
     tiny = parsed(["Hello", "Goodbye"])
-    model = herogeo.train(validated_on_itself(tiny, "ab"), herogeo.recipe(method=method, dim=5, epochs=1))
+    model = herogeo.train(validated_on_itself(tiny, "ab"), recipe(dim=5, epochs=1))
     assert np.isfinite(model.method.scores(tiny)).all()
 
 
@@ -73,7 +112,9 @@ def test_tfidf_is_the_plain_scikit_learn_pipeline(documents, new):
     )
     rows = documents.rows.query("split == 'train'")
     plain = make_pipeline(words, LinearSVC(class_weight="balanced", random_state=0))
-    expected = plain.fit(rows["text"], rows["label"]).decision_function(new.rows["text"])
+    expected = plain.fit([canonical(text).text for text in rows["text"]], rows["label"]).decision_function(
+        [canonical(text).text for text in new.rows["text"]]
+    )
     np.testing.assert_allclose(model.method.scores(new), expected, atol=1e-6)
 
 
@@ -113,14 +154,12 @@ def test_a_tree_that_points_outside_itself_is_refused(documents, tmp_path):
 
 @pytest.mark.parametrize("method", ["tfidf", "hclf"])
 def test_a_spare_validation_part_is_scored_unseen_and_then_learned_from(method, documents):
-    recipe, parts = (
-        herogeo.recipe(method=method),
-        (documents.take(slice(0, 18)), documents.take(slice(18, 24))),
-    )
+    recipe = herogeo.recipe(method=method)
+    parts = documents.take(slice(0, 18)), documents.take(slice(18, 24))
     task = Task(*parts, ["fake", "other", "real"], recipe)
     plain, _ = method_of(recipe).fit(task)
     refitted, report = method_of(recipe).fit(replace(task, validation_is_spare=True))
     np.testing.assert_allclose(report["logits"], plain.scores(task.validation))
     whole = documents.take(slice(0, 24))
-    expected = clone(plain.estimator).fit(plain.inputs(whole), task.gold(whole))
-    np.testing.assert_allclose(refitted.scores(whole), logits_of(expected, plain.inputs(whole)))
+    expected = clone(plain.estimator).fit(plain.inputs(whole, recipe), task.gold(whole))
+    np.testing.assert_allclose(refitted.scores(whole), logits_of(expected, plain.inputs(whole, recipe)))

@@ -15,6 +15,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 import herogeo
 from data_pipeline.corpus import read_corpus
 from data_pipeline.tree import NodeType, Tree
+from herogeo.baselines import recurrent
 from herogeo.baselines.convolutional import Filters
 from herogeo.baselines.drnn import discourse_dependencies
 from herogeo.baselines.recurrent import Recurrent
@@ -68,12 +69,21 @@ def test_the_compiled_sweep_is_pytorchs_cell(kind, lengths, dim):
 
 
 @pytest.mark.parametrize("kind", [nn.GRU, nn.LSTM])
-def test_the_route_of_other_devices_gives_the_same(kind, monkeypatch):
-    lengths = np.array([2, 5, 1, 5])
-    (table, rows), layer = inputs(lengths, 4), Recurrent(kind, 4)
+@settings(max_examples=15)
+@given(LENGTHS, st.integers(1, 9))
+def test_other_devices_get_the_same_within_cudnns_limit(kind, lengths, limit):
+    table, rows = inputs(lengths, 4)
+    layer = Recurrent(kind, 4)
     compiled = layer(table, rows, lengths)
-    monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
-    assert_close(layer(table, rows, lengths), compiled)
+    steps = []
+    for cell in layer.cells:
+        cell.register_forward_pre_hook(lambda _, given: steps.append(len(given[0])))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch.Tensor, "is_cpu", False, raising=False)
+        patch.setattr(recurrent, "_MAX_STEPS", limit)
+        in_blocks = layer(table, rows, lengths)
+    assert max(steps) <= limit and sum(steps) == 2 * lengths.max()
+    assert_same_with_gradients(in_blocks, compiled, [table, *layer.parameters()])
 
 
 @settings(max_examples=15)
@@ -188,5 +198,5 @@ def test_text_gcn_follows_its_equation_inside_the_graph_and_beside_it(untrained)
     assert_same_with_gradients(network(batch), plain(), list(network.parameters()))
     # A new document has no vector of its own, and is otherwise treated as one in the graph.
     network.nodes.data[words:] = 0
-    network._settle()
+    network._store_word_logits()
     assert_close(network.eval()(batch), plain())

@@ -1,0 +1,59 @@
+"""The baseline that fine-tunes a pretrained transformer."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from data_pipeline.documents import Documents
+from herogeo.baselines.text_encoder import TextEncoder, Tokenized, read_classifier, save_classifier
+from herogeo.baselines.vocabulary import canonical_texts
+from herogeo.learning.method import Task
+from herogeo.learning.minibatch import Network
+from herogeo.nn.hub import HubModel, fastest_dtype
+from herogeo.recipes import Recipe
+
+
+class FineTuned(Network):
+    """A linear classifier on the mean of the last layer, trained with the whole transformer.
+
+    The saved model holds the transformer in the hub's own layout, and so needs no download.
+    """
+
+    pass_size = 2048
+
+    def __init__(self, recipe: Recipe, source: HubModel, classes: int) -> None:
+        super().__init__(recipe, revision=source.revision, classes=classes)
+        self.encoder = TextEncoder(source, recipe.leaf_tokens, torch.float32)
+        self.dropout = nn.Dropout(0.1)
+        self.classifier = nn.Linear(self.encoder.transformer.config.hidden_size, classes)
+
+    @classmethod
+    def untrained(cls, task: Task) -> Self:
+        return cls(task.recipe, HubModel.locate(task.recipe.leaves), len(task.classes))
+
+    def examples(self, documents: Documents) -> Tokenized:
+        return self.encoder.tokenize(canonical_texts(documents))
+
+    def forward(self, batch: Sequence[np.ndarray]) -> Tensor:
+        # Scoring is in float32, where a text's answer depends neither on its batch nor on the processor.
+        device = self.classifier.weight.device.type
+        rounded = self.training and self.recipe.bfloat16 and fastest_dtype(device) == torch.bfloat16
+        with torch.autocast("cpu", torch.bfloat16, enabled=rounded):
+            vectors = self.encoder(batch)[:, -1]
+        return self.classifier(self.dropout(vectors))
+
+    def save(self, folder: Path) -> None:
+        self.encoder.tokenizer.save_pretrained(folder)
+        self.encoder.transformer.save_pretrained(folder)
+        save_classifier(self.classifier, self.shape, folder)
+
+    @classmethod
+    def load(cls, folder: Path, recipe: Recipe) -> Self:
+        weights, shape = read_classifier(folder)
+        network = cls(recipe, HubModel(recipe.leaves, folder, shape["revision"]), shape["classes"])
+        network.classifier.load_state_dict(weights)
+        return network
