@@ -1,4 +1,4 @@
-"""What one run does. Each gives its results as JSON values."""
+"""The three kinds of run. Each returns its results as JSON values."""
 
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from sklearn.metrics import precision_recall_fscore_support
 from sklearn.model_selection import StratifiedKFold
 
 from data_pipeline.documents import Documents
-from data_pipeline.splits import fingerprints
+from data_pipeline.splits import families
 from herogeo.analysis import analyze
 from herogeo.baselines.dependencies import pipeline
 from herogeo.learning.metrics import score
@@ -20,7 +20,7 @@ from herogeo.reproduction.papers import FINDINGS
 _FOLDS = 10
 
 
-def held_out(documents: Documents, recipe: Recipe, checkpoint: Path, device: str) -> dict[str, Any]:
+def train_and_test(documents: Documents, recipe: Recipe, checkpoint: Path, device: str) -> dict[str, Any]:
     """Train, and score every test document that has a tree."""
     model = train(documents, recipe, device=device, checkpoint=checkpoint, show_progress=True)
     test = documents.where(documents.rows["split"] == "test").labelled()
@@ -37,19 +37,22 @@ def held_out(documents: Documents, recipe: Recipe, checkpoint: Path, device: str
     }
 
 
-def in_folds(documents: Documents, recipe: Recipe) -> dict[str, Any]:
-    """Each fold's scores. Of equal texts only the first takes part, so that none is on both sides."""
+def cross_validate(documents: Documents, recipe: Recipe) -> dict[str, Any]:
+    """Each fold's scores. Of near copies only the first takes part, so that none is on both sides."""
     documents = documents.labelled()
-    documents = documents.where(~pd.Series(fingerprints(documents.rows["text"])).duplicated())
-    trees, fake = list(documents.parsed_trees()), (documents.rows["label"] == "fake").to_numpy()
+    # The paper's folds keep no groups apart.
+    copies = families(documents.rows.drop(columns="group", errors="ignore"))
+    documents = documents.where(~pd.Series(copies).duplicated())
+    trees = list(documents.parsed_trees())
+    fake = (documents.rows["label"] == "fake").to_numpy()
     folds = []
     for fitting, test in StratifiedKFold(_FOLDS, shuffle=True, random_state=recipe.seed).split(fake, fake):
         fitted = pipeline(recipe.method, recipe.seed).fit([trees[i] for i in fitting], fake[fitting])
         verdicts = fitted.predict([trees[i] for i in test])
         precision, recall, f1, _ = precision_recall_fscore_support(fake[test], verdicts, zero_division=0)
         fold = {"accuracy": np.mean(verdicts == fake[test]), "f1": f1.mean()}
-        for name, (real, own) in (("precision", precision), ("recall", recall)):
-            fold |= {name: (real + own) / 2, f"{name}_fake": own, f"{name}_real": real}
+        for name, by_class in (("precision", precision), ("recall", recall)):
+            fold |= {name: by_class.mean(), f"{name}_fake": by_class[1], f"{name}_real": by_class[0]}
         folds.append(fold)
     return {"documents": len(trees), "folds": pd.DataFrame(folds).to_dict("list")}
 

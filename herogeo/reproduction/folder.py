@@ -27,10 +27,13 @@ Result = dict[str, Any]
 
 @dataclass(frozen=True)
 class Folder:
+    """A reproduction's folder, and the device on which its missing runs are trained."""
+
     path: Path
     device: str = "cpu"
 
     def results(self) -> list[Result]:
+        """Every finished run's record."""
         results = []
         for file in sorted(self.path.glob("results/*.json")):
             with opening(f"the result {file}", "Delete it."):
@@ -38,19 +41,22 @@ class Folder:
         return results
 
     def complete(self, runs: list[Run]) -> None:
-        """Do the runs that are not done. Those that another process is at are left till last, and awaited."""
+        """Do the missing runs. Those that another process has begun are waited for at the end."""
         busy = [run for run in runs if not self._attempt(run, wait=False)]
         for run in busy:
             log.info("waiting for the process that runs %s on %s", run.row, run.data)
             self._attempt(run, wait=True)
 
     def _attempt(self, run: Run, wait: bool) -> bool:
-        corpus, vectors = self._corpus(run.data), Path(run.recipe.vectors)
+        """Do the run unless it is done. False if another process holds it and `wait` is not set."""
+        corpus = self._corpus(run.data)
+        vectors = Path(run.recipe.vectors)
         about: Result = {"data": run.data, "row": run.row, "corpus": corpus_digest(corpus)}
         about["settings"] = _changes(replace(run.recipe, vectors=vectors.name))
-        content = path_digest(vectors) if vectors.is_file() else None
-        name = f"{run.data}.{run.row}.{digest(about, content)[:12]}"
-        file, checkpoint = self.path / f"results/{name}.json", self.path / f"running/{name}.safetensors"
+        vectors_digest = path_digest(vectors) if vectors.is_file() else None
+        name = f"{run.data}.{run.row}.{digest(about, vectors_digest)[:12]}"
+        file = self.path / f"results/{name}.json"
+        checkpoint = self.path / f"running/{name}.safetensors"
         try:
             lock = self._lock(name).acquire(blocking=wait)
         except Timeout:
@@ -58,7 +64,7 @@ class Folder:
         with lock:
             if not file.is_file():
                 log.info("running %s on %s, seed %d", run.row, run.data, run.recipe.seed)
-                result = about | {"vectors": content} | self._measure(run, corpus, checkpoint)
+                result = about | {"vectors": vectors_digest} | self._measure(run, corpus, checkpoint)
                 write_text([json.dumps(result, indent=1)], file)
             checkpoint.unlink(missing_ok=True)
         return True
@@ -66,14 +72,16 @@ class Folder:
     def _measure(self, run: Run, corpus: Path, checkpoint: Path) -> Result:
         from herogeo.reproduction import experiments
 
-        resumed, started, documents = checkpoint.is_file(), time.process_time(), read_corpus(corpus)
+        resumed = checkpoint.is_file()
+        started = time.process_time()
+        documents = read_corpus(corpus)
         if run.row == "style":
             found = experiments.style(documents)
         elif run.row in TABLES["dependencies"].rows:
-            found = experiments.in_folds(documents, run.recipe)
+            found = experiments.cross_validate(documents, run.recipe)
         else:
-            found = experiments.held_out(documents, run.recipe, checkpoint, self.device)
-        # Of a resumed run, only the last stretch is timed.
+            found = experiments.train_and_test(documents, run.recipe, checkpoint, self.device)
+        # A resumed run is timed only from where it resumed.
         return found | {
             "device": self.device,
             "cpu_seconds": time.process_time() - started,

@@ -4,14 +4,19 @@ from typing import NamedTuple
 
 from herogeo.baseline_table import BASELINES
 
-#: `constraint` stands in for MM-COVID's short statements.
-ARTICLES, STATEMENTS, FAKENEWSNET, SAMPLE = "recovery-trees", "constraint", "fakenewsnet", "sample"
+ARTICLES = "recovery-trees"
+STATEMENTS = "constraint"  #: It stands in for MM-COVID's short statements.
+FAKENEWSNET = "fakenewsnet"
+SAMPLE = "sample"
+#: The learning rates that the paper tries.
 GRID = (1e-4, 1e-3, 1e-2, 1e-1)
 #: The row that the paper calls HERO.
 BEST = "attribute"
 
 
 class Table(NamedTuple):
+    """The data sets and the rows of one table."""
+
     data: tuple[str, ...]
     rows: tuple[str, ...]
 
@@ -27,7 +32,7 @@ TABLES = {
     "style": Table(_BOTH, ("style",)),
     "dependencies": Table((FAKENEWSNET,), tuple(n for n in BASELINES if n.endswith(("-forest", "-svc")))),
 }
-#: Any other row is a baseline's name.
+#: The settings of each row that is a form of HERO. Any other row is a baseline's name.
 HERO_ROWS: dict[str, dict[str, str]] = {
     **{variant: {"variant": variant} for variant in TABLES["variants"].rows},
     "attention": {"aggregator": "attention"},
@@ -79,10 +84,12 @@ def printed(data: str, row: str) -> dict[str, str]:
 
 
 class Finding(NamedTuple):
-    measure: str  #: as `herogeo.analysis` names it
-    larger: bool  #: in fake news
-    p: float  #: the paper's bound
-    in_statements: bool  #: whether it is claimed for them too
+    """A difference in style that the paper reports between fake and real articles."""
+
+    measure: str  #: The name in `herogeo.analysis`.
+    larger: bool  #: Whether the measure is larger in fake news.
+    p: float  #: The paper's bound on the p-value.
+    in_statements: bool  #: Whether the paper claims it for short statements too.
 
 
 _SYNTAX = "size", "maximum width", "mean width", "depth", "mean leaf depth", "leaves"

@@ -13,6 +13,8 @@ from herogeo.reproduction.papers import GRID, HERO_ROWS, SAMPLE, TABLES
 
 
 class Run(NamedTuple):
+    """One row of a table, on one data set, with one seed and learning rate."""
+
     data: str
     row: str
     recipe: Recipe
@@ -20,13 +22,13 @@ class Run(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """An empty choice of tables, rows or data means all. None leaves a setting as the paper has it."""
+    """What to run. No tables, rows or data means all of them, and None leaves a setting as the paper's."""
 
     tables: Sequence[str] = ()
     rows: Sequence[str] = ()
     data: Sequence[str] = ()
-    sample: bool = False  #: a quick try: the bundled sample, built-in vectors, two epochs and one seed
-    seeds: int | None = None  #: by default, three for the variants and one elsewhere
+    sample: bool = False  #: A quick try: the bundled sample, built-in vectors, two epochs and one seed.
+    seeds: int | None = None  #: By default, three for the variants and one elsewhere.
     grid: bool = False
     lr: float | None = None
     vectors: str | None = None
@@ -39,16 +41,18 @@ class Plan:
             check_choice("table", name, tuple(TABLES))
         chosen = [TABLES[name] for name in self.tables or TABLES]
         for row in self.rows:
-            check_choice("row", row, tuple({own: 0 for table in chosen for own in table.rows}))
+            check_choice("row", row, tuple(dict.fromkeys(known for table in chosen for known in table.rows)))
         for name in self.data:
-            check_choice("data set", name, tuple({own: 0 for table in chosen for own in table.data}))
+            check_choice(
+                "data set", name, tuple(dict.fromkeys(known for table in chosen for known in table.data))
+            )
         if self.grid and self.lr is not None:
             raise InputError("--grid tries the paper's learning rates, so leave out --lr.")
         if not self.runs():
             raise InputError(f"no table has {some(self.rows)} on {some(self.data)}. Leave out --data.")
 
     def runs(self) -> list[Run]:
-        """Every row's first seed comes before any second one."""
+        """The runs, each once. Every row's first seed comes before any second one."""
         runs = dict.fromkeys(run for name in self.tables or TABLES for run in self._runs_of(name))
         return sorted(runs, key=lambda run: run.recipe.seed)
 
@@ -57,12 +61,11 @@ class Plan:
         seeds = self.seeds or (3 if name == "variants" and not self.sample else 1)
         for data, row, seed in product(table.data, table.rows, range(1 if name == "style" else seeds)):
             if data in (self.data or table.data) and row in (self.rows or table.rows):
-                yield from (
-                    Run(SAMPLE if self.sample else data, row, own) for own in self._recipes(row, seed)
-                )
+                for settings in self._recipes(row, seed):
+                    yield Run(SAMPLE if self.sample else data, row, settings)
 
     def _recipes(self, row: str, seed: int) -> list[Recipe]:
-        """A row gets only the settings that it reads, so that no other can make it run again."""
+        """A row gets only the settings that it reads, so that changing another does not rerun it."""
         if row == "style":
             return [Recipe()]
         if row in BASELINES and not BASELINES[row].is_network:

@@ -11,7 +11,7 @@ from typing import Any
 from data_pipeline.errors import InputError
 from data_pipeline.storage.files import write_text
 from herogeo.recipes import Recipe
-from herogeo.reproduction.papers import ARTICLES, BEST, FINDINGS, SAMPLE, TABLES, printed
+from herogeo.reproduction.papers import ARTICLES, BEST, FINDINGS, SAMPLE, STATEMENTS, TABLES, printed
 
 Results = list[dict[str, Any]]
 _NOT_RUN = "not run"
@@ -28,18 +28,23 @@ _FOLD_SCORES = {
     "f1": "F1",
     "precision_fake": "precision, fake",
 }
+_TEST_FORMATS = {"mean": ".4g", "other_mean": ".4g", "d": "+.2f", "p": ".2g", "group_p": ".2g"}
 _SETTINGS = {"batch_size": "batch", "epochs": "epochs", "patience": "patience"}
-_MARKED = re.compile(rf"(<!-- table: ({'|'.join(TABLES)}) -->\n).*?(<!-- end -->)", re.DOTALL)
+#: A page may also ask for one of two summaries, which set both data sets side by side.
+_MARKED = re.compile(
+    rf"(<!-- table: (summary|style-summary|{'|'.join(TABLES)}) -->\n).*?(<!-- end -->)", re.DOTALL
+)
 
 
 def markdown(name: str, results: Results, sample: bool = False) -> str:
-    """One table, once for each of its data sets."""
+    """The table with this name, once for each of its data sets, or for the sample."""
+    if summary := {"summary": _summary, "style-summary": _style_summary}.get(name):
+        return _as_markdown(*summary(results))
     lines_of = {"style": _findings, "dependencies": _folds}.get(name, _scores)
     tables = []
     for data in [SAMPLE] if sample else TABLES[name].data:
-        header, *rows = lines_of(name, data, [result for result in results if result["data"] == data])
-        lines = [[f"on `{data}`", *header], ["---"] * (len(header) + 1), *rows]
-        tables.append("".join(f"| {' | '.join(cells)} |\n" for cells in lines))
+        header, *rows = lines_of(name, data, _on(data, results))
+        tables.append(_as_markdown([f"on `{data}`", *header], *rows))
     return "\n".join(tables)
 
 
@@ -49,6 +54,7 @@ def filled(page: str, results: Results) -> str:
 
 
 def check_page(page: Path) -> None:
+    """Raise an `InputError` unless the page has a marked table."""
     if not (page.is_file() and _MARKED.search(page.read_text("utf-8", errors="replace"))):
         raise InputError(
             f"{page} has no lines like <!-- table: variants --> and <!-- end --> to fill between."
@@ -77,22 +83,63 @@ def chosen(results: Results, row: str) -> Results:
     )
 
 
+def _as_markdown(header: list[str], *rows: list[str]) -> str:
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in [header, ["---"] * len(header), *rows])
+
+
+def _summary(results: Results) -> Iterable[list[str]]:
+    """The test scores of every row of every table, once."""
+    data_sets = ARTICLES, STATEMENTS
+    first, *others = _SCORES.values()
+    yield ["", *(heading for data in data_sets for heading in (f"`{data}`: {first}", *others))]
+    for row in dict.fromkeys(
+        row for table in TABLES.values() if table.data == data_sets for row in table.rows
+    ):
+        if row != "style":
+            runs = {data: chosen(_on(data, results), row) for data in data_sets}
+            yield [f"`{row}`", *(cell for data in data_sets for cell in _score_cells(runs[data], data, row))]
+
+
+def _style_summary(results: Results) -> Iterable[list[str]]:
+    """Each finding's effect size and p-values."""
+    tests = {data: chosen(_on(data, results), "style") for data in (ARTICLES, STATEMENTS)}
+    yield ["", f"`{ARTICLES}`: d", "p", "p by publisher", f"`{STATEMENTS}`: d", "p"]
+    for finding in FINDINGS:
+        cells = [finding.measure]
+        for data, keys in ((ARTICLES, ("d", "p", "group_p")), (STATEMENTS, ("d", "p"))):
+            is_claimed = data == ARTICLES or finding.in_statements
+            test = tests[data][0]["tests"].get(finding.measure, {}) if tests[data] and is_claimed else {}
+            cells += [format(test[key], _TEST_FORMATS[key]) if key in test else "" for key in keys]
+        yield cells
+
+
+def _on(data: str, results: Results) -> Results:
+    return [result for result in results if result["data"] == data]
+
+
+def _score_cells(runs: Results, data: str, row: str) -> list[str]:
+    paper = printed(data, row)
+    return [_beside(_spread([run["test"][key] for run in runs]), paper.get(key)) for key in _SCORES]
+
+
 def _scores(name: str, data: str, results: Results) -> Iterable[list[str]]:
     rows = TABLES[name].rows
-    has_lead, hero = rows[0] == BEST, chosen(results, BEST)
+    has_lead = rows[0] == BEST
+    hero = chosen(results, BEST)
     yield [*_SCORES.values(), *["HERO's lead"] * has_lead, "seeds", "settings", "best epoch", "CPU s"]
     for row in rows:
-        runs, paper = chosen(results, row), printed(data, row)
-        cells = [_beside(_spread([run["test"][key] for run in runs]), paper.get(key)) for key in _SCORES]
+        runs = chosen(results, row)
+        cells = _score_cells(runs, data, row)
         if has_lead:
             lead = f"{_balanced(hero) - _balanced(runs):+.3f}" if hero and runs else _NOT_RUN
-            cells.append("" if row == BEST else _beside(lead, paper.get("lead")))
-        yield [f"`{row}`", *cells, *(_how(runs) if runs else ["0", "", "", ""])]
+            cells.append("" if row == BEST else _beside(lead, printed(data, row).get("lead")))
+        yield [f"`{row}`", *cells, *(_run_cells(runs) if runs else ["0", "", "", ""])]
 
 
-def _how(runs: Results) -> list[str]:
-    """Seeds, settings, best epochs and the mean time."""
-    first, settings = runs[0], runs[0]["settings"]
+def _run_cells(runs: Results) -> list[str]:
+    """The cells for the number of seeds, the settings, the best epochs and the mean time."""
+    first = runs[0]
+    settings = first["settings"]
     words = [first["classifier"]] if "classifier" in first else []
     if "epochs" in first:
         words.append(f"lr {settings.get('lr', Recipe.lr):g}")
@@ -106,9 +153,10 @@ def _how(runs: Results) -> list[str]:
 def _folds(name: str, data: str, results: Results) -> Iterable[list[str]]:
     yield [*_FOLD_SCORES.values(), "folds"]
     for row in TABLES[name].rows:
-        runs, paper = chosen(results, row), printed(data, row)
+        runs = chosen(results, row)
+        paper = printed(data, row)
         values = {key: [value for run in runs for value in run["folds"][key]] for key in _FOLD_SCORES}
-        cells = [_beside(_spread(own), paper.get(key)) for key, own in values.items()]
+        cells = [_beside(_spread(scores), paper.get(key)) for key, scores in values.items()]
         yield [f"`{row}`", *cells, str(len(values["accuracy"]))]
 
 
@@ -117,7 +165,9 @@ def _findings(name: str, data: str, results: Results) -> Iterable[list[str]]:
     grouped = any("group_p" in test for run in runs for test in run["tests"].values())
     header = ["the paper: in fake news", "fake", "real", "Cohen's d", "p", *["p by publisher"] * grouped]
     yield [*header, "outcome"]
-    for finding in (own for own in FINDINGS if own.in_statements or data in (ARTICLES, SAMPLE)):
+    for finding in FINDINGS:
+        if data == STATEMENTS and not finding.in_statements:
+            continue
         claim = [finding.measure, f"{'larger' if finding.larger else 'smaller'}, p < {finding.p}"]
         test = runs[0]["tests"].get(finding.measure, {}) if runs else {}
         if "p" not in test:
@@ -127,13 +177,8 @@ def _findings(name: str, data: str, results: Results) -> Iterable[list[str]]:
             outcome = "holds" if test["p"] < finding.p else "weaker" if test["p"] < 0.05 else "no difference"
         else:
             outcome = "reversed" if test["p"] < 0.05 else "no difference"
-        figures = [
-            f"{test['mean']:.4g}",
-            f"{test['other_mean']:.4g}",
-            f"{test['d']:+.2f}",
-            f"{test['p']:.2g}",
-        ]
-        yield [*claim, *figures, *[f"{test.get('group_p', 1):.2g}"] * grouped, outcome]
+        keys = [key for key in _TEST_FORMATS if grouped or key != "group_p"]
+        yield [*claim, *(format(test.get(key, 1), _TEST_FORMATS[key]) for key in keys), outcome]
 
 
 def _balanced(runs: Results) -> float:

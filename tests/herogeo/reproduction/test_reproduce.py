@@ -10,7 +10,7 @@ from data_pipeline.corpus import read_corpus
 from herogeo.learning import checkpoints, minibatch
 from herogeo.reproduction import experiments, tables
 from herogeo.reproduction.folder import Folder
-from herogeo.reproduction.papers import FINDINGS, GRID, TABLES
+from herogeo.reproduction.papers import FINDINGS, GRID
 from herogeo.reproduction.plan import Plan
 from herogeo.scoring.evaluation import evaluate
 
@@ -36,7 +36,7 @@ def line_of(row, table):
 
 def test_the_docs_tables_are_made_from_their_results():
     page, lines = PAGE.read_text("utf-8"), PAGE.with_suffix(".results.jsonl").read_text("utf-8").splitlines()
-    assert all(f"<!-- table: {name} -->" in page for name in TABLES)
+    assert all(f"<!-- table: {name} -->" in page for name in ("summary", "style-summary", "dependencies"))
     assert tables.filled(page, [json.loads(line) for line in lines]) == page
 
 
@@ -50,6 +50,14 @@ def test_the_plan_is_the_papers():
     ]
     assert grid[1].recipe.batch_size == 4
     assert grid[0].recipe == herogeo.recipe("paper", method="hclf")
+
+
+@pytest.mark.parametrize("sample", [False, True])
+def test_no_run_takes_anything_of_the_default_recipe(sample):
+    for run in Plan(sample=sample, grid=True).runs():
+        own = run.recipe
+        assert own.name == "paper" and own.readout == "root", run
+        assert not (own.pretrained or own.leaves or own.ngrams or own.share_weights or own.bfloat16), run
 
 
 def test_validation_chooses_the_rate_and_seeds_give_the_spread():
@@ -114,17 +122,26 @@ def test_two_workers_share_the_runs(corpus, tmp_path, monkeypatch):
     folder, runs = folder_with(corpus, tmp_path), Plan(rows=["hclf", "tfidf"], sample=True).runs()
     done, second_started = [], Event()
 
-    def held_out(documents, recipe, *_):
+    def train_and_test(documents, recipe, *_):
         if recipe.method == "tfidf":
             second_started.set()
         assert second_started.wait(60)  # so the first run ends only if the other worker has passed it by
         done.append(recipe.method)
         return {}
 
-    monkeypatch.setattr(experiments, "held_out", held_out)
+    monkeypatch.setattr(experiments, "train_and_test", train_and_test)
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(folder.complete, [runs, runs]))
     assert sorted(done) == [found["row"] for found in folder.results()] == ["hclf", "tfidf"]
+
+
+def test_the_summary_has_each_row_once_with_both_data_sets():
+    table = tables.markdown(
+        "summary", [result("attribute", 0.8), result("lstm", 0.7) | {"data": "constraint"}]
+    )
+    assert table.count("`attribute`") == 1 and "style" not in table
+    assert line_of("attribute", table).startswith("| `attribute` | 0.800 (0.850) |")
+    assert line_of("lstm", table) == "| `lstm` |" + " not run |" * 4 + " 0.700 |" * 4
 
 
 def test_a_page_keeps_its_prose_and_earlier_results(tmp_path):
