@@ -13,7 +13,7 @@ from collections.abc import Callable
 import typer
 
 from data_pipeline.errors import InputError, lack_of_space
-from herogeo.cli import answers, curves, reports, reproduce, scoring, training, trees
+from herogeo.cli import answers, curves, pretraining, reports, reproduce, scoring, training, trees
 from herogeo.cli.interrupts import reliable_interrupts
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "The main job": [trees.preprocess, training.train, scoring.evaluate, answers.predict, answers.embed],
+    "The main job": [
+        trees.preprocess,
+        training.train,
+        pretraining.pretrain,
+        scoring.evaluate,
+        answers.predict,
+        answers.embed,
+    ],
     "Looking inside": [trees.parse, reports.explain, reports.analyze, curves.curves],
     "Studies": [scoring.compare, reproduce.reproduce],
     "The built-in parser": [trees.train_parser, trees.score_parser],

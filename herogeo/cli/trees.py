@@ -28,6 +28,9 @@ from herogeo.cli.common import (
 
 Format = Literal["brackets", "json", "conllu", "rs3", "dis"]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")]
+AutoGroup = Annotated[
+    bool, Option(help="In a split made here, keep apart the values of a column that gives the label away.")
+]
 Treebanks = Annotated[Path, Argument(help="The folder with gum.tar.gz, ewt.tar.gz and masc.tar.gz.")]
 
 
@@ -48,6 +51,7 @@ def preprocess(
     workers: Workers = None,
     scheduler: Scheduler = None,
     seed: Seed = 0,
+    auto_group: AutoGroup = True,
 ) -> None:
     """Parse documents into a corpus of trees."""
     from data_pipeline.jobs.preprocess import preprocess
@@ -59,12 +63,13 @@ def preprocess(
     )
     common.mention_sample(documents)
     parsing = Parsing(parser, units, stanza_models)
-    corpus = preprocess(documents, out, parsing, workers=workers, scheduler=scheduler, seed=seed)
+    corpus = preprocess(
+        documents, out, parsing, workers=workers, scheduler=scheduler, seed=seed, auto_group=auto_group
+    )
     print(f"wrote {out}: {corpus['documents']} documents, {corpus['words']} words")
     made = f"made from seed {corpus['split_seed']}" if corpus["split_seed"] is not None else "as given"
     print(f"split ({made}): {_counted(corpus['splits'])}")
-    classes = Counter(filter(None, documents.rows.get("label", [])))
-    print(f"classes: {_counted(classes)}" if classes else "no labels")
+    print(f"classes: {_counted(corpus['class_counts'])}" if corpus["class_counts"] else "no labels")
 
 
 def _counted(counts: Mapping[str, int]) -> str:

@@ -1,7 +1,6 @@
 """Predictions and embeddings as tables."""
 
 from collections.abc import Iterable
-from operator import getitem
 
 import numpy as np
 import pyarrow as pa
@@ -40,7 +39,8 @@ def embeddings(model: Model, part: Documents, level: Level) -> pa.Table:
     else:
         kept = [np.flatnonzero((tree.node_type == NodeType.EDU) | (level == "node")) for tree in trees]
         counts[counts > 0] = [len(nodes) for nodes in kept]
-        vectors = np.concatenate([model.embed_trees([]), *map(getitem, model.embed_nodes(trees), kept)])
+        parts = model.embed_nodes(trees) if level == "node" else model.embed_edus(trees)
+        vectors = np.concatenate(parts) if parts else np.zeros((0, 0), np.float32)
         details = pa.Table.from_batches(map(_describe, trees, kept), _NODES)
     document = np.repeat(np.arange(len(part)), np.maximum(counts, 1))
     present = counts[document] > 0

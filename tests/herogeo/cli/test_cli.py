@@ -176,6 +176,14 @@ def test_a_mistake_gets_one_message(cli, news, corpus, model_folder, command, me
     assert result.out == "" and result.err.count("error: ") == 1 and message in result.err.splitlines()[-1]
 
 
+def test_an_unreadable_file_keeps_its_row(cli):
+    Path("news").mkdir()
+    Path("news/a.txt").write_text("It rained.")
+    Path("news/b.txt").write_bytes(b"It \x81 rained.")
+    lines = cli("parse", "news", "--format", "json").out.splitlines()
+    assert [json.loads(line)["status"] for line in lines] == ["ok", "unreadable"]
+
+
 def test_preprocess_names_the_classes_and_says_where_the_split_is_from(cli):
     Path("a.csv").write_text("title,body,label,part\nA,One.,0,train\nB,Two.,1,train\nC,Three.,1,test\n")
     options = ["--text-column", "title,body", "--labels", "0=fake,1=real"]
