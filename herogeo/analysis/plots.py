@@ -1,88 +1,194 @@
-"""Where things stand in the report's plots. The template draws them."""
+"""The report's plots, drawn with matplotlib. It is imported only when one is drawn, since that is slow."""
 
-from typing import Any, NamedTuple
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from itertools import cycle
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from herogeo.analysis.measures import SHARES, family_of
+from data_pipeline.storage.files import visible
+from herogeo.analysis.measures import SHARES, family_of, in_english
+from herogeo.pages.colours import NEUTRAL, class_colours
 
-_QUANTILES = {"low": 0.05, "lower": 0.25, "median": 0.5, "upper": 0.75, "high": 0.95}
-_MOST_POINTS, _WIDTH, _HEIGHT = 5000, 900, 520
-#: A circle, a triangle, a square and a diamond, as SVG paths from their centres.
-MARKS = (
-    "m-3.5 0a3.5 3.5 0 1 0 7 0a3.5 3.5 0 1 0 -7 0",
-    "m0 -4.5l4.2 7.5h-8.4z",
-    "m-3 -3h6v6h-6z",
-    "m0 -4.5l4.5 4.5l-4.5 4.5l-4.5 -4.5z",
-)
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+FIGURE_SUFFIXES = (".svg", ".pdf")
+MOST_POINTS = 5000
+_MOST_IN_LEGEND = 18
+#: In inches: one column of a two-column paper.
+_COLUMN_WIDTH = 3.3
+_INK = "#1d232b"
+_STYLE = {
+    "font.size": 8,
+    "text.color": _INK,
+    "text.parse_math": False,  # a class may have dollar signs in its name
+    "axes.edgecolor": NEUTRAL,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.spines.left": False,
+    "xtick.color": NEUTRAL,
+    "xtick.labelcolor": _INK,
+    "ytick.color": NEUTRAL,
+    "ytick.labelcolor": _INK,
+    "savefig.transparent": True,
+    "svg.fonttype": "none",  # text stays text, which can be searched and edited
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+}
 
 
-class Scatter(NamedTuple):
-    points: list[tuple[str, int, float, float]]  #: id, class number, x, y
-    shares: np.ndarray  #: of the variance, along each axis
-    width: int = _WIDTH
-    height: int = _HEIGHT
+def differences(tests: pd.DataFrame, labels: pd.Series) -> "Figure":
+    """The main figure: a bar for each row of `tests`, as long as |d|, and hollow unless `found`.
+
+    Of two classes, a bar has the colour of the one with more. Of several, it has that of the tested class.
+    """
+    colours = class_colours(labels)
+    is_pair = len(colours) == 2
+    with _style():
+        axes = _axes(_COLUMN_WIDTH, 0.36 * max(len(tests), 1), left=0.08, bottom=0.42, top=0.04)
+        for row, test in enumerate(tests.to_dict("records")):
+            has_more = test["d"] > 0
+            name = test["other"] if is_pair and not has_more else test["class"]
+            size = abs(test["d"])
+            axes.barh(row, size, 0.32, edgecolor=colours[name], facecolor=colours[name], fill=test["found"])
+            axes.text(0, row - 0.28, _short(str(in_english(test["measure"])), 66), size=7)
+            said = f"{size:.2f}, {'more' if is_pair or has_more else 'less'} in {_short(name, 14)}"
+            axes.annotate(said, (size, row), (3, -0.5), textcoords="offset points", size=6.5, va="center")
+        longest = tests["d"].abs().max() if len(tests) else 1
+        axes.set(xlim=(0, 1.7 * longest or 1), ylim=(max(len(tests), 1) - 0.55, -0.62), yticks=[])
+        axes.set_xlabel("difference in standard deviations (|d|)")
+        axes.locator_params("x", nbins=5)
+        axes.xaxis.set_major_formatter("{x:g}")
+    return _figure_of(axes)
 
 
-def amount(value: float, measure: str) -> str:
-    """A measure's value as people read it; a share in percent."""
-    if family_of(measure) in SHARES:
-        return np.format_float_positional(value * 100, 3, fractional=False, trim="-") + "%"
-    return np.format_float_positional(value, 4, fractional=False, trim="-")
+def box_plots(measures: pd.DataFrame, labels: pd.Series) -> Iterator[tuple[str, "Figure"]]:
+    """Yield each measure's name and its plot, which has a box for each class.
 
+    One figure is redrawn each time, which is several times faster than a new one. Save it before the next.
+    """
+    from matplotlib.ticker import MaxNLocator
 
-def box_plots(measures: pd.DataFrame, labels: pd.Series, tests: pd.DataFrame) -> dict[str, list[Any]]:
-    """For each family, a plot a measure. Places are in percent of the plot's axis."""
+    colours = class_colours(labels)
     by_class = measures.groupby(labels.to_numpy())
-    marks = {key: by_class.quantile(share) for key, share in _QUANTILES.items()} | {"mean": by_class.mean()}
-    classes, values = marks["mean"].index, np.stack(list(marks.values()), axis=-1)
-    test_of = {(test["measure"], test["class"]): test for test in tests.to_dict("records")}
-    families: dict[str, list[Any]] = {}
-    for number, measure in enumerate(measures.columns):
-        own = values[:, number]
-        ticks = _ticks(own.min(), own.max())
-        places = np.interp(own, ticks[[0, -1]], [0, 100]).round(1)
-        boxes = [
-            {
-                "name": name,
-                "places": dict(zip(marks, at, strict=True)),
-                "said": f"median {amount(row[2], measure)}, mean {amount(row[-1], measure)}",
-                "test": test_of.get((measure, name)),
-            }
-            for name, row, at in zip(classes, own, places, strict=True)
-        ]
-        family, _, name = measure.partition(": ")
-        axis = zip((amount(tick, measure) for tick in ticks), np.linspace(0, 100, len(ticks)), strict=True)
-        found = any(box["test"] and box["test"]["found"] for box in boxes)
-        plot = {"number": number, "measure": measure, "name": name, "found": found}
-        families.setdefault(family, []).append(plot | {"boxes": boxes, "ticks": list(axis)})
-    return families
+    summaries = [by_class.quantile(share) for share in (0.05, 0.25, 0.5, 0.75, 0.95)] + [by_class.mean()]
+    names = [_short(name, 14) for name in colours]
+    rows = np.arange(len(names))
+    with _style():
+        left = 0.14 + 0.068 * max(map(len, names))
+        axes = _axes(_COLUMN_WIDTH, 0.22 * len(names), left=left, bottom=0.42, top=0.04)
+        axes.set(ylim=(len(names) - 0.4, -0.5))
+        axes.set_yticks(rows, names)
+        axes.tick_params(axis="y", length=0)
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_formatter("{x:,g}")
+        # A label at a fixed place saves matplotlib from measuring the ticks of every plot.
+        axes.xaxis.set_label_coords(0.5, 0.02, _figure_of(axes).transFigure)
+        axes.yaxis.set_label_coords(0, 0)
+        axes.set_title("", y=1)
+    for measure in measures:
+        is_share = family_of(measure) in SHARES
+        values = np.array([summary[measure] for summary in summaries]) * (100 if is_share else 1)
+        low, lower, median, upper, high, mean = values
+        with _style():
+            drawn = [
+                axes.hlines(rows, low, high, list(colours.values()), linewidth=1.2),
+                axes.hlines(rows, lower, upper, list(colours.values()), linewidth=10),
+                *axes.plot(median, rows, "|", color=_INK, markersize=10, markeredgewidth=1.2),
+                *axes.plot(mean, rows, "D", color=_INK, markersize=3.5, markerfacecolor="w", mew=0.6),
+            ]
+            margin = 0.05 * (np.ptp(values) or values.max() or 1)
+            axes.set_xlim(values.min() - margin, values.max() + margin)
+            caption = _short(in_english(measure).name, 48) + ", % of nodes" * is_share
+            axes.set_xlabel(caption, va="bottom", size=7)
+        yield measure, _figure_of(axes)
+        for artist in drawn:
+            artist.remove()
 
 
 def principal_components(embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(documents, 2), and the share of the variance that each of the two holds."""
+    """The embeddings' first two principal components, (documents, 2), and their shares of the variance."""
     centred = embeddings - embeddings.mean(axis=0, dtype=float)
     variances, axes = np.linalg.eigh(centred.T @ centred)
     return centred @ axes[:, [-1, -2]], variances[[-1, -2]].clip(0) / (variances.sum() or 1)
 
 
-def scatter(embeddings: np.ndarray, rows: pd.DataFrame) -> Scatter:
+def scatter(embeddings: np.ndarray, rows: pd.DataFrame) -> tuple["Figure", list[list[str]]]:
+    """A plot of up to `MOST_POINTS` documents' embeddings, and for each class the ids of its points in order.
+
+    In SVG, the points of the first class are in the group `points-0`, and so on.
+    """
     places, shares = principal_components(embeddings)
-    # Shuffled, so that no class is drawn on top of the others.
-    shown = np.random.default_rng(0).permutation(len(rows))[:_MOST_POINTS]
-    places = places[shown] - places[shown].min(axis=0)
-    x, y = (places / np.maximum(places.max(axis=0), 1e-6) * [_WIDTH, _HEIGHT]).T
-    numbers = pd.factorize(rows["label"], sort=True)[0][shown]
-    points = zip(rows["id"].iloc[shown], numbers, x.round(1), (_HEIGHT - y).round(1), strict=True)
-    return Scatter(list(points), shares)
+    shown = np.random.default_rng(0).permutation(len(rows)) < MOST_POINTS
+    colours = class_colours(rows["label"])
+    ids = []
+    with _style():
+        axes = _axes(2 * _COLUMN_WIDTH, 3.2, left=0.6, bottom=0.45, top=0.1, right=1.5)
+        for number, (name, marker) in enumerate(zip(colours, cycle("o^sDv"))):
+            own = shown & (rows["label"] == name).to_numpy()
+            ids.append(rows["id"][own].tolist())
+            looks = {"color": colours[name], "markersize": 3.5, "markeredgewidth": 0, "alpha": 0.65}
+            # The smaller classes lie on top, where the larger ones cannot hide them.
+            axes.plot(*places[own].T, marker, gid=f"points-{number}", zorder=3 - own.mean(), **looks)
+        if len(colours) <= _MOST_IN_LEGEND:
+            names = [_short(name, 14) for name in colours]
+            legend = axes.legend(axes.lines, names, loc="upper left", bbox_to_anchor=(1, 1), markerscale=1.5)
+            legend.get_frame().set(fill=False, edgecolor=NEUTRAL, linewidth=0.6)
+        axes.spines["left"].set_visible(True)
+        axes.set_xlabel(f"first principal component ({shares[0]:.1%} of the variance)")
+        axes.set_ylabel(f"second ({shares[1]:.1%})")
+    return _figure_of(axes), ids
 
 
-def _ticks(low: float, high: float) -> np.ndarray:
-    """A few round numbers, evenly spaced, that enclose the range."""
-    if np.isclose(low, high, atol=0):
-        low, high = 0, 2 * high or 1
-    rough = (high - low) / 4
-    steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(rough))
-    step = steps[np.searchsorted(steps[:-1], rough)]
-    return np.arange(np.floor(low / step), np.ceil(high / step) + 1) * step
+def save(figure: "Figure", file: Path | io.StringIO, suffix: str, salt: str = "") -> None:
+    """Write a figure as `.svg` or `.pdf`. It carries no date, so the same data give the same bytes."""
+    metadata = (
+        {"CreationDate": None} if suffix == ".pdf" else dict.fromkeys(["Date", "Creator", "Format", "Type"])
+    )
+    with _style({"svg.hashsalt": salt}), warnings.catch_warnings():
+        if suffix == ".svg":  # whoever opens it draws the text, with fonts of their own
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(file, format=suffix[1:], metadata=metadata)
+
+
+def inline_svg(figure: "Figure", name: str) -> str:
+    """A figure as an `<svg>` element. Its ids differ from those of a figure with another `name`."""
+    save(figure, file := io.StringIO(), ".svg", salt=name)
+    source = file.getvalue()
+    source = re.sub(r'<g id="(?!points-)[^"]*"', "<g", source[source.index("<svg") :])
+    # Whoever lacks matplotlib's font, which is wider than most, gets their usual one.
+    return re.sub(r"'DejaVu Sans', [^\"<>;]*sans-serif", "'DejaVu Sans', sans-serif", source)
+
+
+def _style(more: dict[str, Any] | None = None) -> AbstractContextManager[None]:
+    """Our settings over matplotlib's defaults, so that a user's own, such as `usetex`, change nothing."""
+    from matplotlib import style
+
+    return style.context(["default", _STYLE | (more or {})])
+
+
+def _axes(width: float, height: float, left: float, bottom: float, top: float, right: float = 0.14) -> "Axes":
+    """Axes `height` inches high, in a new figure `width` inches wide. The margins are in inches too."""
+    from matplotlib.figure import Figure
+
+    whole = bottom + height + top
+    box = left / width, bottom / whole, 1 - (left + right) / width, height / whole
+    return Figure(figsize=(width, whole)).add_axes(box)
+
+
+def _figure_of(axes: "Axes") -> Any:
+    return axes.figure
+
+
+def _short(name: str, most: int) -> str:
+    """A name on one line and cut to length, without the control characters that XML cannot hold."""
+    name = " ".join(visible(name).split())
+    return name if len(name) <= most else name[: most - 1] + "…"

@@ -5,21 +5,34 @@ import pandas as pd
 from scipy import stats
 
 REST = "all others"
+#: The false discovery rate up to which a difference counts as found.
+LEVEL = 0.05
 #: A label that a class lacks by chance has no variance there, and a t-test would be sure of a difference.
 #: So each side must be expected to have it in this many documents.
 _FEWEST = 10
 
 
-def compare(measures: pd.DataFrame, labels: np.ndarray, groups: np.ndarray | None = None) -> pd.DataFrame:
-    """A row for each measure and comparison: the first of two classes with the second, or each with the rest.
+def class_differences(
+    measures: pd.DataFrame, labels: np.ndarray, groups: np.ndarray | None = None
+) -> pd.DataFrame:
+    """Test each measure: the first of two classes against the second, or each of several against the rest.
 
-    `groups` numbers each document's group. A test that cannot be made, as of a rare label, gives NaN.
+    Args:
+        measures: (documents, measures).
+        labels: (documents,), each document's class.
+        groups: (documents,), the number of each document's group, if documents share any.
+
+    Returns:
+        A row for each measure and comparison, with the columns that docs/analyze.md lists. A test that cannot
+        be made, such as one of a rare label, has NaN.
     """
-    classes, values = sorted(set(labels)), measures.to_numpy(float)
+    classes, numbers = np.unique(labels, return_inverse=True)
+    values = measures.to_numpy(float)
     pairs = [classes] if len(classes) == 2 else [[name, REST] for name in classes]
-    tables, present = [], (values != 0).mean(axis=0)
-    for name, other in pairs:
-        inside = labels == name
+    present = (values != 0).mean(axis=0)
+    tables = []
+    for number, (name, other) in enumerate(pairs):
+        inside = numbers == number
         columns = _welch(values[inside], values[~inside])
         if groups is not None:
             columns["group_p"] = _jackknife(values, inside, groups)
@@ -35,7 +48,19 @@ def compare(measures: pd.DataFrame, labels: np.ndarray, groups: np.ndarray | Non
     return tests
 
 
+def is_found(tests: pd.DataFrame) -> pd.Series:
+    """Which tests show a difference: between documents and, where there are groups, between those too."""
+    return (tests.filter(["q", "group_q"]) <= LEVEL).all(axis=1)
+
+
+def by_size(tests: pd.DataFrame) -> pd.DataFrame:
+    """The tests that could be made, with a column `found`: those found first, and then by falling |d|."""
+    made = tests.assign(found=is_found(tests)).dropna(subset="d")
+    return made.sort_values(["found", "d"], key=abs, ascending=False)
+
+
 def _welch(own: np.ndarray, other: np.ndarray) -> dict[str, np.ndarray]:
+    """Welch's t-test and Cohen's d for each column of two (documents, measures) arrays."""
     means = own.mean(axis=0), other.mean(axis=0)
     deviations = own.std(axis=0, ddof=1), other.std(axis=0, ddof=1)
     # Rounding gives a constant a tiny deviation, and a test on that would mean nothing.
@@ -53,13 +78,13 @@ def _welch(own: np.ndarray, other: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _jackknife(values: np.ndarray, inside: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """p for the same difference of means, with its error found by leaving out one group at a time.
+    """The p-value of each difference of means, with its error found by leaving out one group at a time.
 
     Unlike a t-test on the groups' means, it holds when a group has documents of both sides.
     """
     count = groups.max() + 1
-    freedom = min(len(np.unique(groups[side])) for side in (inside, ~inside)) - 1
-    if not freedom:
+    degrees_of_freedom = min(len(np.unique(groups[side])) for side in (inside, ~inside)) - 1
+    if not degrees_of_freedom:
         return np.full(values.shape[1], np.nan)
 
     def means_without_each_group(side: np.ndarray) -> np.ndarray:
@@ -71,4 +96,4 @@ def _jackknife(values: np.ndarray, inside: np.ndarray, groups: np.ndarray) -> np
     shifts = means_without_each_group(inside) - means_without_each_group(~inside) - difference
     error = np.sqrt((shifts**2).sum(axis=0) * (count - 1) / count)
     error[error <= 1e-12 * np.abs(values).max(axis=0)] = np.nan
-    return 2 * stats.t.sf(np.abs(difference) / error, freedom)
+    return 2 * stats.t.sf(np.abs(difference) / error, degrees_of_freedom)

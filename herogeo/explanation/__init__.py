@@ -1,4 +1,4 @@
-"""Which EDUs, phrases and words moved a prediction. See docs/explain.md."""
+"""Which passages (EDUs), phrases and words moved a prediction. See docs/explain.md."""
 
 from collections.abc import Iterator
 
@@ -13,25 +13,47 @@ __all__ = ["Explanation", "explain", "explain_documents"]
 
 
 def explain(model: Model, text: str, toward: str | None = None) -> Explanation:
-    """How each part of a text moved the model toward a class, by default the one that it predicts."""
+    """Find how far each part of a text moved a HERO model toward a class.
+
+    Args:
+        model: The model that judges the text.
+        text: One raw text.
+        toward: The class to explain. By default it is the one that the model predicts.
+
+    Returns:
+        The explanation, which shows itself in a notebook. Without a verdict, it has only a status.
+    """
     (explanation,) = explain_documents(model, as_documents([text]), toward)
     return explanation
 
 
 def explain_documents(
-    model: Model, documents: Documents, toward: str | None = None, show_progress: bool = False
+    model: Model,
+    documents: Documents,
+    toward: str | None = None,
+    show_progress: bool = False,
+    model_name: str = "",
 ) -> Iterator[Explanation]:
-    """One for each row, in order. A row without a verdict has only its status."""
+    """Yield what `explain` gives for each document, in order. `model_name` is what reports call the model."""
     numbers = {class_key(name): number for number, name in enumerate(model.classes)}
     if toward is not None and class_key(toward) not in numbers:
         raise InputError(f"the model has no class {toward!r}. Its classes are {some(model.classes)}.")
+    judge = _describe(model, model_name)
     for part in model.parsed(documents, show_progress):
         rows = zip(part.rows["id"], part.rows["text"], part.trees or [], *model.judge(part), strict=True)
         for name, text, tree, probabilities, status in rows:
             if tree is None or status != "ok":
-                yield Explanation(name, text, status)
+                yield Explanation(name, text, status, model=judge)
                 continue
             target = int(np.argmax(probabilities)) if toward is None else numbers[class_key(toward)]
             by_class = dict(zip(model.classes, probabilities.tolist(), strict=True))
             effects = model.word_effects(tree, target).astype(float)
-            yield Explanation(name, text, status, by_class, model.classes[target], tree, effects)
+            yield Explanation(name, text, status, by_class, model.classes[target], tree, effects, judge)
+
+
+def _describe(model: Model, name: str) -> str:
+    """For example, `runs/news, a HERO (level variant) trained on 1,420 documents of corpus`."""
+    description = f"HERO ({model.recipe.variant} variant)"
+    if {"documents", "corpus"} <= model.training.keys():
+        description += f" trained on {model.training['documents']:,} documents of {model.training['corpus']}"
+    return f"{name}, a {description}" if name else description

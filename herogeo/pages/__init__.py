@@ -4,6 +4,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from herogeo.pages.glossary import PASSAGE
+
 _templates = Environment(
     loader=PackageLoader("herogeo", "pages"),
     autoescape=True,
@@ -14,10 +16,10 @@ _templates = Environment(
 
 
 def render(page: str, **values: Any) -> str:
-    """`page` names a template with its own style and script."""
-    return _templates.get_template(f"{page}.html").render(page=page, **values)
+    """The HTML of the template `page`.html, filled with `values`. Every string in them is escaped."""
+    return _templates.get_template(f"{page}.html").render(page=page, what_a_passage_is=PASSAGE, **values)
 
 
 def in_notebook(html: str) -> str:
-    """In a frame of its own, so that the page and the notebook cannot restyle or script each other."""
+    """A page inside a frame of its own, so that it and the notebook cannot restyle or script each other."""
     return render("frame", html=html)

@@ -3,6 +3,9 @@
 from data_pipeline.formats.brackets import read_brackets
 
 HOSTILE = "</script><img src=x onerror=alert(1)>\"'&amp;[bold]{{7*7}}"
+#: The colour of the first class by name, and the width of a phone in pixels.
+ORANGE = "#e8820c"
+PHONE = 390
 
 
 def tree_of(brackets):

@@ -1,22 +1,28 @@
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
+from xml.etree import ElementTree
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.colors import to_hex
 from scipy import stats
 
 from data_pipeline.documents import Documents
 from data_pipeline.errors import InputError
 from data_pipeline.tree import NodeType
 from herogeo.analysis import analyze
-from herogeo.analysis.measures import measure
+from herogeo.analysis.examples import example_documents, excerpt
+from herogeo.analysis.measures import in_english, measure
 from herogeo.analysis.plots import box_plots, principal_components
-from herogeo.analysis.statistics import compare
+from herogeo.analysis.statistics import class_differences
+from herogeo.pages.colours import class_colours
 from tests.herogeo.report_inputs import chain, tree_of
 
 TEXTS = ["It rained.", "The dam broke because it rained.", "Go!", "They said that prices rose, but few left."]
@@ -86,7 +92,7 @@ def test_a_tree_may_be_deeper_than_pythons_stack():
 def test_the_tests_are_welchs_with_one_correction_over_all_classes():
     random, labels = np.random.default_rng(0), np.array(list("aabbbc") * 10, object)
     values = pd.DataFrame({"x": random.normal(labels == "a", 1 + (labels == "b")), "y": random.random(60)})
-    tests = compare(values.assign(constant=0.1), labels).set_index(["class", "measure"])
+    tests = class_differences(values.assign(constant=0.1), labels).set_index(["class", "measure"])
     for name in "abc":
         own, rest = values[labels == name], values[labels != name]
         expected, found = stats.ttest_ind(own, rest, equal_var=False), tests.loc[name].loc[["x", "y"]]
@@ -102,7 +108,7 @@ def test_a_rare_label_is_not_found_to_differ_by_chance():
     labels = np.array(["few"] * 50 + ["many"] * 1000, object)
     shares = pd.DataFrame(np.random.default_rng(0).random((1050, 200)) < [0.02, 0.5] * 100, dtype=float)
     assert stats.ttest_ind(shares[:50], shares[50:], equal_var=False).pvalue.min() < 1e-5
-    tests = compare(shares, labels)
+    tests = class_differences(shares, labels)
     assert tests["p"].isna().tolist() == [True, False] * 100 and tests["q"].min() > 0.05
 
 
@@ -113,9 +119,9 @@ def test_groups_with_styles_of_their_own_fool_only_the_test_over_documents(mixed
     inside = (groups % 2 == 0) ^ (mixed & (random.random(len(groups)) < 0.15))
     labels = np.where(inside, "a", "b").astype(object)
     values = random.normal(size=(24, 1000))[groups] + random.normal(size=(len(groups), 1000))
-    tests = compare(pd.DataFrame(values), labels, groups)
+    tests = class_differences(pd.DataFrame(values), labels, groups)
     assert (tests["p"] < 0.05).mean() > 0.4 and 0.01 < (tests["group_p"] < 0.05).mean() < 0.06
-    shifted = compare(pd.DataFrame(values + 2 * inside[:, None]), labels, groups)
+    shifted = class_differences(pd.DataFrame(values + 2 * inside[:, None]), labels, groups)
     assert (shifted["group_q"] < 0.05).mean() > 0.9
 
 
@@ -144,21 +150,21 @@ def test_a_class_from_one_group_is_never_found_to_differ():
     labels = list("ab" * 20)
     free, bound = analyze(documents(labels, group=[""] * 40)), analyze(documents(labels, group=labels))
     assert not free.grouped and free.found().any() and "--group-column" in free.summary()[1]
-    assert not bound.found().any() and bound.summary()[2].endswith("over groups: a, b.")
+    assert not bound.found().any() and bound.summary()[-1].endswith("over groups: a, b.")
 
 
-def test_a_box_stands_where_its_axis_says(corpus):
-    analysis = analyze(corpus)
-    plot = box_plots(analysis.measures, analysis.rows["label"], analysis.tests.assign(found=False))["whole"][
-        0
-    ]
-    labels, places = np.array(plot["ticks"], float).T
-    for box in plot["boxes"]:
-        sizes = analysis.measures["whole: size"][analysis.rows["label"] == box["name"]]
-        read = np.interp(list(box["places"].values()), places, labels)
-        np.testing.assert_allclose(
-            read, [*sizes.quantile([0.05, 0.25, 0.5, 0.75, 0.95]), sizes.mean()], rtol=0.01
-        )
+def test_a_box_stands_at_its_classs_quantiles():
+    random = np.random.default_rng(0)
+    labels = pd.Series(list("cab" * 30))
+    measures = pd.DataFrame({"whole: size": random.gamma(2, 50, 90), "tag: JJ": random.random(90) / 10})
+    for (name, figure), unit in zip(box_plots(measures, labels), (1, 100), strict=True):
+        (axes,) = figure.axes
+        whiskers, boxes = (np.array(lines.get_segments())[..., 0] for lines in axes.collections)
+        medians, means = (line.get_xdata() for line in axes.lines)
+        for row, tick in enumerate(axes.get_yticklabels()):
+            own = measures[name][labels == tick.get_text()] * unit
+            expected = [*np.percentile(own, [5, 95, 25, 75, 50]), own.mean()]
+            np.testing.assert_allclose([*whiskers[row], *boxes[row], medians[row], means[row]], expected)
 
 
 def test_the_plane_is_scikit_learns():
@@ -177,7 +183,7 @@ def test_the_command_writes_both_files_without_torch(corpus, tmp_path):
     assert done.returncode == 0 and " pandas\n" in done.stderr and " torch\n" not in done.stderr
     analysis, written = analyze(corpus), pd.read_csv(tmp_path / "style.csv")
     pd.testing.assert_frame_equal(written, analysis.tests.assign(found=analysis.found()), check_dtype=False)
-    assert analysis.largest()[0]["measure"] in done.stdout.splitlines()[1]
+    assert done.stdout.splitlines()[1].startswith(analysis.largest()["measure"][0][:10])
     assert (tmp_path / "style.html").read_text("utf-8") == analysis.html()
 
 
@@ -195,7 +201,74 @@ def test_the_command_replaces_only_its_own_files(cli):
     assert "overwrite the input" in cli("analyze", "news.csv", "--out", "news.html", status=1).err
     assert "end in .html" in cli("analyze", "news.csv", "--out", "report.pdf", status=1).err
     assert "--units" in cli("analyze", "news.csv", "--embeddings", "--units", "edu", status=1).err
-    for name in ("analysis.csv", "analysis.html"):
+    assert "end in .svg or .pdf" in cli("analyze", "news.csv", "--figure", "a.png", status=1).err
+    assert "every test" in cli("analyze", "news.csv", "--table", "analysis.csv", status=1).err
+    options = "--figure", "a.svg", "--table", "a.md"
+    for name in ("a.md", "a.svg", "analysis.csv", "analysis.html"):
         Path(name).write_text("mine")
-        assert f"{name} exists" in cli("analyze", "news.csv", status=1).err
+        assert f"{name} exists" in cli("analyze", "news.csv", *options, status=1).err
         assert Path(name).read_text() == "mine"
+    cli("analyze", "news.csv", *options, "--force")
+    assert "mine" not in {Path(name).read_text("utf-8") for name in ("a.md", "a.svg", "analysis.csv")}
+
+
+def test_the_command_writes_a_figure_and_a_table_for_a_paper(cli):
+    documents(list("01" * 20)).rows.to_csv("news.csv", index=False)
+    cli("analyze", "news.csv", "--labels", "0=a_b,1=$c$", "--top", 4, "--figure", "a.pdf", "--table", "a.tex")
+    assert Path("a.pdf").read_bytes().startswith(b"%PDF") and b"/Type3" not in Path("a.pdf").read_bytes()
+    heading, *rows = [line for line in Path("a.tex").read_text().splitlines() if "&" in line]
+    assert heading.startswith(r"measure & \$c\$ & a\_b & d & q") and len(rows) == 4
+
+
+def test_the_figures_bars_are_the_largest_differences(tmp_path):
+    analysis = analyze(documents(["a", "$b^{$"] * 20))
+    (axes,) = analysis.figure(top=6).axes
+    largest = analysis.largest(6)
+    assert [bar.get_width() for bar in axes.patches] == largest["d"].abs().tolist()
+    assert [to_hex(bar.get_edgecolor()) for bar in axes.patches] == [
+        class_colours(["a", "$b^{$"])["$b^{$" if d > 0 else "a"] for d in largest["d"]
+    ]
+    with matplotlib.rc_context({"text.usetex": True}):
+        analysis.save_figure(tmp_path / "a.svg", top=6)
+    assert set(largest["measure"]) <= set(ElementTree.parse(tmp_path / "a.svg").getroot().itertext())
+
+
+def test_the_summary_says_what_the_groups_are():
+    sites = ["x.org", "y.org", "z.org", "y.org"] * 5
+    analysis = analyze(documents(list("ab" * 10), group=sites, year=2020, publisher=sites))
+    assert "3 groups, one for each publisher (a 2, b 1), such as y.org, " in analysis.summary()[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("tag: JJ", ("safe", " , said Jo")),
+        ("phrase: SINV", ("It is safe , said Jo", "")),
+        ("phrase: NP", ("Rain", " fell .")),
+        ("relation: NS-attribution", ("said Jo", "")),
+        ("relation: SN-context", ("Rain fell .", " It is safe , said Jo")),
+        ("whole: depth", ("", "")),
+    ],
+)
+def test_an_excerpt_marks_the_construction(name, expected):
+    tree = tree_of(
+        "(SN-context (EDU (NP (NN Rain)) (VBD fell) (. .)) (NS-attribution"
+        " (EDU (SINV (PRP It) (VBZ is) (JJ safe) (, ,))) (EDU (SINV (VBD said) (NNP Jo)))))"
+    )
+    tree = replace(tree, sentence_starts=np.array([0, 3]))
+    assert excerpt(tree.text(), tree, name)[1:] == expected
+
+
+@given(trees)
+def test_every_measure_has_a_name_and_an_excerpt_from_the_text(tree):
+    text = tree.text()
+    for name in measure(tree):
+        assert ":" not in in_english(name).name
+        quoted = "".join(excerpt(text, tree, name)).strip("… ")
+        assert quoted and quoted in text
+
+
+def test_examples_come_from_the_class_with_more_and_from_different_groups():
+    rows = pd.DataFrame({"label": list("aaaaaabb"), "group": list("xxxxyzww")})
+    assert sorted(example_documents(pd.Series([0, 5, 6, 7, 1, 2, 9, 9.0]), rows)) == [6, 7]
+    assert sorted(example_documents(pd.Series([0, 5, 6, 7, 1, 2, 1, 1.0]), rows)) == [2, 4, 5]

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,23 @@ def test_the_strongest_parts_do_not_repeat_each_other():
     assert explanation.rest == pytest.approx(explanation.log_odds + 1.25)
 
 
+@given(st.lists(st.floats(-9, 9), min_size=6, max_size=6), st.sampled_from(["edu", "phrase", "word"]))
+def test_each_side_lists_only_its_own_parts_and_the_strongest_first(effects, kind):
+    explanation = made_up(effects)
+    for side, sign in (("for", 1), ("against", -1)):
+        listed = (sign * explanation.strongest(kind, 9, side)["effect"]).tolist()
+        assert listed == sorted(listed, reverse=True) and all(effect > 0 for effect in listed)
+        if kind != "phrase":
+            assert max(listed, default=0) == max(0, (sign * explanation.ranked(kind)["effect"]).max())
+
+
+def test_a_verdict_that_its_words_do_not_bear_out_says_so():
+    assert "do not add up to a" in repr(made_up([1, 2, 0.5, -0.25, -3, -1.5]))
+    clear = made_up([1, 2, 0.5, -0.25, 0, 0])
+    assert "do not add up" not in repr(clear) and "toss-up" not in repr(clear)
+    assert "toss-up" in repr(replace(clear, probabilities={"a": 0.53, "b": 0.47}))
+
+
 def test_it_explains_the_models_own_verdict_or_the_class_asked_for(model):
     explanation = explain(model, TEXT)
     np.testing.assert_allclose(list(explanation.probabilities.values()), model.predict_proba([TEXT])[0])
@@ -80,20 +98,25 @@ def test_removing_the_top_edus_moves_the_score_far_more_than_removing_random_one
 
 def test_the_terminal_shows_text_as_text(cli, news, model, model_folder):
     printed = cli("explain", news, "--model", model_folder, "--top", 20).out
-    top = explain(model, TEXT).ranked("edu").iloc[0]
-    assert f"EDUs\n{top['effect']:+9.3f}  {top['text']}\n" in printed
+    explanation = explain(model, TEXT)
+    top = explanation.ranked("edu").nlargest(1, "effect").iloc[0]
+    assert f"speaks for {explanation.label}\n  Passages\n{top['effect']:+10.3f}  {top['text']}\n" in printed
+    assert f"Model: {model_folder}, a HERO" in printed and "council  · singular noun (NN)" in printed
+    assert "elementary discourse unit" in printed and "Details. Log-odds" in printed
     assert "blank: no verdict (blank text)" in printed and "checks no facts" in printed
     assert "\x1b" not in printed and "[b]\\x1b[0m: " in printed and "[red]" in printed
 
 
-def test_json_has_every_row_and_every_part(cli, news, model_folder):
+def test_json_has_every_row_and_every_part(cli, news, model, model_folder):
     printed = cli("explain", news, "--model", model_folder, "--json").out
     first, blank, _ = (json.loads(line, parse_constant=pytest.fail) for line in printed.splitlines())
     assert (blank["id"], blank["status"], blank["label"], blank["edus"]) == ("blank", "blank text", None, [])
     assert first["id"] == "007" and "checks no facts" in first["notice"]
     for kind in ("edus", "words"):
         assert all(TEXT[part["start"] : part["end"]] == part["text"] for part in first[kind])
-        assert sum(part["effect"] for part in first[kind]) + first["rest"] == pytest.approx(first["log_odds"])
+        assert sum(part["effect"] for part in first[kind]) == pytest.approx(
+            explain(model, TEXT).word_effects.sum(), abs=1e-4
+        )
     cli("explain", news, "--model", model_folder, "--out", "why.jsonl")
     assert Path("why.jsonl").read_text() == printed
     cli("explain", news, "--model", model_folder, "--out", "why.jsonl", "--id", "blank")
