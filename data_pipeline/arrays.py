@@ -1,8 +1,12 @@
 """Ragged data is one flat array plus lengths. These helpers work on that pair."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
+
+Item = TypeVar("Item")
 
 
 def strings(values: Iterable[str]) -> np.ndarray:
@@ -10,9 +14,18 @@ def strings(values: Iterable[str]) -> np.ndarray:
     return np.fromiter(values, object)
 
 
+def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """Like `np.empty`, but starting on a cache line, so that no register's load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+
+
 def bounds(lengths: np.ndarray) -> np.ndarray:
     """Where each segment starts, and then where the last one ends: [2, 3] gives [0, 2, 5]."""
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    edges = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, dtype=np.int64, out=edges[1:])
+    return edges
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -21,16 +34,28 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.arange(edges[-1]) + np.repeat(starts - edges[:-1], lengths)
 
 
+def within_budget(items: Iterable[Item], size: Callable[[Item], int], budget: int) -> Iterator[list[Item]]:
+    """Consecutive items in lists whose sizes add up to `budget` at most. A larger item stands alone."""
+    chunk: list[Item] = []
+    total = 0
+    for item in items:
+        own = size(item)
+        if chunk and total + own > budget:
+            yield chunk
+            chunk = []
+            total = 0
+        chunk.append(item)
+        total += own
+    if chunk:
+        yield chunk
+
+
 def runs(sizes: Iterable[int], budget: int) -> Iterator[slice]:
-    """Cut a sequence into consecutive runs whose sizes add up to `budget` at most, or hold one item."""
-    start, end, total = 0, 0, 0
-    for size in sizes:
-        if end > start and total + size > budget:
-            yield slice(start, end)
-            start, total = end, 0
-        end, total = end + 1, total + size
-    if end > start:
-        yield slice(start, end)
+    """The slices that `within_budget` cuts: sizes [2, 3, 4] and a budget of 5 give [0:2] and [2:3]."""
+    start = 0
+    for chunk in within_budget(sizes, int, budget):
+        yield slice(start, start + len(chunk))
+        start += len(chunk)
 
 
 def distinct(values: Iterable[str]) -> tuple[list[str], np.ndarray]:

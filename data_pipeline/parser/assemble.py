@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from data_pipeline.arrays import ranges
-from data_pipeline.simd import compiled
+from data_pipeline.simd import compiled_kernel
 from data_pipeline.tree import EDU_LABEL, NodeType, Spans
 
 
@@ -14,7 +14,8 @@ def assemble(
     tags: np.ndarray, phrases: Spans, unit_starts: np.ndarray, relations: Spans
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """The `parent`, `node_type` and `node_label` of each tree that these spans form, in order."""
-    words, unit_edges = np.arange(len(tags)), np.append(unit_starts, len(tags))
+    words = np.arange(len(tags))
+    unit_edges = np.append(unit_starts, len(tags))
     layers = [
         Spans(words, words + 1, np.full(len(words), "", object)),
         Spans(words, words + 1, tags),
@@ -26,7 +27,9 @@ def assemble(
     node_type = np.repeat(np.array(NodeType, np.int8), [len(layer.start) for layer in layers])
     # Post-order. The sort is stable, so nodes on the same words stay as listed: from the bottom up.
     order = np.argsort(end * len(words) - start, kind="stable")
-    parent, node_type, label = _parents(start[order]), node_type[order], label[order]
+    node_type, label = node_type[order], label[order]
+    parent = np.full(len(order), -1, np.int32)
+    _find_parents(parent, start[order], np.empty(len(order), np.int64))
     for first, stop in pairwise([0, *(np.flatnonzero(parent < 0) + 1).tolist()]):
         yield np.maximum(parent[first:stop] - first, -1), node_type[first:stop], label[first:stop]
 
@@ -49,15 +52,13 @@ def _cut(phrases: Spans, unit_edges: np.ndarray) -> Spans:
     return Spans(start[kept], end[kept], phrases.label[phrase[kept]])
 
 
-@compiled
-def _parents(starts: np.ndarray) -> np.ndarray:
-    """In post-order, a node adopts the waiting nodes that start within it."""
-    parent = np.full(len(starts), -1, np.int32)
-    waiting, count = np.empty(len(starts), np.int64), 0
+@compiled_kernel
+def _find_parents(parent: np.ndarray, starts: np.ndarray, waiting: np.ndarray) -> None:
+    """In post-order, a node adopts the nodes on the `waiting` stack that start within it."""
+    count = 0
     for node in range(len(starts)):
         while count and starts[waiting[count - 1]] >= starts[node]:
             count -= 1
             parent[waiting[count]] = node
         waiting[count] = node
         count += 1
-    return parent

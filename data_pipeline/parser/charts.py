@@ -1,177 +1,215 @@
 """The best phrase structure, dependency tree and discourse tree, by dynamic programming.
 
-Each is cubic in the size of its chart, which the parser bounds.
+Each is cubic in the size of its chart, which the parser bounds. A chart holds the span from item i to item j
+at [j - i, i], so that a register takes neighbouring spans of one length. It keeps only the best totals, and
+a span's best cut is found again when the tree is read off.
 """
 
-from functools import partial
+from typing import Any
 
 import numpy as np
 
-from data_pipeline.simd import compiled, compiled_kernel, inlined, product, transpose
+from data_pipeline.simd import compiled_kernel, kernel, product, transpose
+from data_pipeline.simd.floats import LANES, larger, load, store
+from data_pipeline.simd.registers import matrix_at
 
 
-@compiled
-def _pair_scores(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    columns = np.empty((right.shape[1], len(right)), np.float32)
-    transpose(columns, right)
-    scores = np.empty((len(left), len(right)), np.float32)
-    product(scores, left, columns, False)
-    return scores
-
-
-@inlined
-def _best_sum(
-    lefts: np.ndarray, row: int, rights: np.ndarray, other_row: int, shift: int, start: int, end: int
-) -> tuple[np.float32, int]:
-    """The largest `lefts[row, k] + rights[other_row, k + shift]` for k from `start` up to `end`, and that k.
-
-    The rows are cut here, since a caller that allocates would count references for each.
-    """
-    best, place = np.float32(-np.inf), 0
-    left, right = lefts[row][start:end], rights[other_row][start + shift :]
-    for k in range(len(left)):
-        total = left[k] + right[k]
-        best, place = (total, k) if total > best else (best, place)
-    return best, start + place
-
-
-@compiled
-def _best_tree(score: np.ndarray) -> np.ndarray:
-    """The binary tree whose spans' positive scores sum highest (CKY), from the top down.
-
-    A row is a node's first item, its second half's first item, and its last item.
-    """
-    size = len(score)
-    best = np.empty((size, size), np.float32)  # symmetric, so that both halves are read along rows
-    cut = np.empty((size, size), np.int64)
-    for j in range(size):
-        for i in range(j, -1, -1):
-            inside, cut[i, j] = _best_sum(best, i, best, j, 1, i, j)
-            best[i, j] = best[j, i] = max(score[i, j], 0) + (inside if i < j else 0)
-    nodes, found = np.zeros((2 * size - 1, 3), np.int64), 1
-    nodes[0, 2] = size - 1
-    for node in range(len(nodes)):
-        i, j = nodes[node, 0], nodes[node, 2]
-        if i < j:
-            nodes[node, 1] = cut[i, j] + 1
-            nodes[found, 0], nodes[found, 2] = i, cut[i, j]
-            nodes[found + 1, 0], nodes[found + 1, 2] = cut[i, j] + 1, j
-            found += 2
-    return nodes
-
-
-@compiled
 def best_phrases(first: np.ndarray, last: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """(phrases, 2): the first and last word of the nested spans with the highest total score.
 
-    A whole sentence is always a phrase. `edges` are the sentences' bounds.
+    Words i to j score `first[i] · last[j]`. `edges` are the sentences' bounds, and a sentence is a phrase.
     """
-    phrases, found = np.empty((2 * len(first), 2), np.int64), 0
-    for sentence in range(len(edges) - 1):
-        base, size = edges[sentence], edges[sentence + 1] - edges[sentence]
-        score = _pair_scores(first[base : base + size], last[base : base + size])
-        nodes = _best_tree(score)
-        for node in range(len(nodes)):
-            i, j = nodes[node, 0], nodes[node, 2]
-            if score[i, j] > 0 or not node:
-                phrases[found, 0], phrases[found, 1] = base + i, base + j
-                found += 1
-    return phrases[:found]
+    sizes = np.diff(edges)
+    nodes, scores = _best_trees(_pair_scores(first, last, edges), sizes)
+    is_phrase = scores > 0
+    is_phrase[2 * edges[:-1] - np.arange(len(sizes))] = True
+    return nodes[is_phrase, ::2]
 
 
-@partial(compiled_kernel, fastmath={"contract", "reassoc"})
-def _over_cuts(inside: np.ndarray, i: int, j: int) -> float:
-    total, lefts, rights = 0.0, inside[i, i:j], inside[j, i + 1 :]
-    for k in range(len(lefts)):
-        total += lefts[k] * rights[k]
-    return total
-
-
-@partial(compiled, fastmath={"contract", "reassoc"})
-def span_probabilities(scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """How likely each span is a node, if a binary tree's odds are exp(its spans' scores) (inside-outside).
-
-    Spans of two or more items come by chart, then by last item, then by first.
-    """
-    probabilities, done = np.empty(len(scores), np.float32), 0
-    for size in sizes:
-        inside, halves = np.zeros((size, size)), np.zeros((size, size))
-        for j in range(size):
-            column, first = inside[j], done + j * (j - 1) // 2
-            column[j] = 1
-            for i in range(j - 1, -1, -1):
-                total = _over_cuts(inside, i, j)
-                halves[j, i], column[i] = total, total * np.exp(min(max(scores[first + i], -40), 40))
-            # Scaling all spans that end at one item alike changes no odds, and keeps the sums in range.
-            scale = 1 / column[0]
-            for i in range(j + 1):
-                halves[j, i] *= scale
-                inside[i, j] = column[i] = column[i] * scale
-        chance = np.zeros((size, size))
-        chance[0, size - 1] = 1
-        for j in range(size - 1, 0, -1):
-            for i in range(j):
-                probabilities[done + j * (j - 1) // 2 + i] = chance[i, j]
-                for k in range(i, j if chance[i, j] > 1e-7 else i):
-                    share = chance[i, j] * inside[i, k] * inside[j, k + 1] / halves[j, i]
-                    chance[i, k] += share
-                    chance[k + 1, j] += share
-        done += size * (size - 1) // 2
-    return probabilities
-
-
-@compiled
 def best_binary_trees(gains: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The inner nodes of each chart's `_best_tree`, with items numbered on. `gains` are ordered as above."""
-    inner, found, base, done = np.empty((sizes.sum() - len(sizes), 3), np.int64), 0, 0, 0
+    """(inner nodes, 3): of each chart's best tree, each node's first item, second half and last item.
+
+    `gains` are ordered as for `span_probabilities`. Items are numbered on through all the charts.
+    """
+    scores = np.zeros((sizes**2).sum(), np.float32)
+    _unfold(scores, gains, sizes)
+    nodes, _ = _best_trees(scores, sizes)
+    return nodes[nodes[:, 0] < nodes[:, 2]]
+
+
+def best_heads(dependent: np.ndarray, head: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """(words,): each one's head in the best projective tree with one root, which heads itself (Eisner 1996).
+
+    Word j scores `dependent[i] · head[j]` as the head of word i. `edges` are the sentences' bounds.
+    """
+    sizes = np.diff(edges)
+    heads = np.empty(len(dependent), np.int64)
+    pending = np.empty((3 * sizes.max() + 2, 2), np.int64)
+    _eisner(heads, _pair_scores(dependent, head, edges), sizes, *_charts(4, sizes), pending)
+    return heads
+
+
+def _charts(count: int, sizes: np.ndarray) -> np.ndarray:
+    """Room for the largest chart, so many times. A register may reach past the end of a row."""
+    return np.zeros((count, sizes.max(), sizes.max() + LANES), np.float32)
+
+
+def _pair_scores(left: np.ndarray, right: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Each sentence's `left @ right.T`, flat and end to end."""
+    sizes = np.diff(edges)
+    scores = np.empty((sizes**2).sum(), np.float32)
+    _products(scores, left, right, edges, np.empty(right.shape[1] * sizes.max(), np.float32))
+    return scores
+
+
+def _best_trees(scores: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each chart's binary tree whose spans' positive scores sum highest (CKY), and its nodes' scores.
+
+    Nodes come from the top down. A row is a node's first item, its second half's first, and its last item.
+    """
+    nodes = np.zeros((2 * sizes.sum() - len(sizes), 3), np.int64)
+    node_scores = np.empty(len(nodes), np.float32)
+    _cky(nodes, node_scores, scores, sizes, *_charts(1, sizes))
+    return nodes, node_scores
+
+
+@compiled_kernel
+def _products(
+    scores: np.ndarray, left: np.ndarray, right: np.ndarray, edges: np.ndarray, room: np.ndarray
+) -> None:
+    done = 0
+    for sentence in range(len(edges) - 1):
+        start, end = edges[sentence], edges[sentence + 1]
+        size = end - start
+        columns = matrix_at(room.ctypes.data, right.shape[1], size)
+        transpose(columns, right[start:end])
+        product(matrix_at(scores[done:].ctypes.data, size, size), left[start:end], columns, False)
+        done += size * size
+
+
+@compiled_kernel
+def _unfold(scores: np.ndarray, gains: np.ndarray, sizes: np.ndarray) -> None:
+    """Fill the upper triangle of each chart's square of scores."""
+    done = taken = 0
     for size in sizes:
-        score = np.zeros((size, size), np.float32)
         for j in range(size):
             for i in range(j):
-                score[i, j] = gains[done]
-                done += 1
-        nodes = _best_tree(score)
-        for node in range(len(nodes)):
-            if nodes[node, 0] < nodes[node, 2]:
-                for part in range(3):
-                    inner[found, part] = base + nodes[node, part]
-                found += 1
+                scores[done + i * size + j] = gains[taken]
+                taken += 1
+        done += size * size
+
+
+@kernel
+def _fill(out: np.ndarray, lefts: np.ndarray, rights: np.ndarray, length: int, spans: int, cuts: Any) -> None:
+    """Set `out[length, i]` for the first `spans` values of i to the total of its `_best_cut`."""
+    first, end, gap = cuts
+    for i in range(0, spans, LANES):
+        best = load(lefts, first, i) + load(rights, length - first - gap, i + first + gap)
+        for k in range(first + 1, end):
+            best = larger(load(lefts, k, i) + load(rights, length - k - gap, i + k + gap), best)
+        store(out, length, i, best)
+
+
+@kernel
+def _best_cut(lefts: np.ndarray, rights: np.ndarray, i: int, j: int, cuts: Any) -> int:
+    """The first item at which a span of `lefts` best ends, if one of `rights` goes on from there to j.
+
+    `cuts` has the range of that item's distance from i, and 1 if the right span starts after it, or else 0.
+    """
+    first, end, gap = cuts
+    best = np.float32(-np.inf)
+    cut = i + first
+    for k in range(first, end):
+        total = lefts[k, i] + rights[j - i - k - gap, i + k + gap]
+        if total > best:
+            best = total
+            cut = i + k
+    return cut
+
+
+@compiled_kernel
+def _cky(
+    nodes: np.ndarray, node_scores: np.ndarray, scores: np.ndarray, sizes: np.ndarray, best: np.ndarray
+) -> None:
+    done = base = found = 0
+    for size in sizes:
+        for length in range(size):
+            if length:
+                _fill(best, best, best, length, size - length, (0, length, 1))
+            for i in range(size - length):
+                score = scores[done + i * size + i + length]
+                inside = best[length, i] if length else np.float32(0)
+                best[length, i] = inside + score if score > 0 else inside
+        nodes[found, 0], nodes[found, 2] = base, base + size - 1
+        root = found
+        found += 1
+        for node in range(root, root + 2 * size - 1):
+            i, j = nodes[node, 0] - base, nodes[node, 2] - base
+            node_scores[node] = scores[done + i * size + j]
+            if i < j:
+                second = nodes[node, 1] = base + _best_cut(best, best, i, j, (0, j - i, 1)) + 1
+                nodes[found, 0], nodes[found, 2] = base + i, second - 1
+                nodes[found + 1, 0], nodes[found + 1, 2] = second, base + j
+                found += 2
+        done += size * size
         base += size
-    return inner
 
 
-@compiled
-def best_heads(dependent: np.ndarray, head: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Each word's head in the best projective tree with one root, which heads itself (Eisner 1996)."""
-    heads = np.empty(len(dependent), np.int64)
-    for sentence in range(len(edges) - 1):
-        base, size = edges[sentence], edges[sentence + 1] - edges[sentence]
-        score = _pair_scores(dependent[base : base + size], head[base : base + size])
-        # [h, e]: word h governs everything from itself to e. In `arc`, e is its direct dependent.
-        whole, arc = np.zeros((size, size), np.float32), np.zeros((size, size), np.float32)
-        whole_cut, arc_cut = np.empty((size, size), np.int64), np.empty((size, size), np.int64)
-        by_end = whole.T
-        for j in range(size):
-            for i in range(j - 1, -1, -1):
-                inside, cut = _best_sum(whole, i, whole, j, 1, i, j)
-                arc[i, j], arc[j, i] = inside + score[j, i], inside + score[i, j]
-                arc_cut[i, j] = arc_cut[j, i] = cut
-                whole[i, j], whole_cut[i, j] = _best_sum(arc, i, by_end, j, 0, i + 1, j + 1)
-                whole[j, i], whole_cut[j, i] = _best_sum(arc, j, by_end, i, 0, i, j)
-        root, best = 0, -np.inf
+@compiled_kernel
+def _eisner(
+    heads: np.ndarray,
+    scores: np.ndarray,
+    sizes: np.ndarray,
+    rightward: np.ndarray,
+    leftward: np.ndarray,
+    right_arc: np.ndarray,
+    left_arc: np.ndarray,
+    pending: np.ndarray,
+) -> None:
+    """In `rightward` a span's first word governs all of it, and in `leftward` its last word does.
+
+    In the two arc charts, the word at the span's other end is moreover that word's direct dependent.
+    """
+    done = base = 0
+    for size in sizes:
+        score = matrix_at(scores[done:].ctypes.data, size, size)
+        for length in range(1, size):
+            spans = size - length
+            _fill(right_arc, rightward, leftward, length, spans, (0, length, 1))
+            for i in range(spans):
+                left_arc[length, i] = right_arc[length, i] + score[i, i + length]
+                right_arc[length, i] += score[i + length, i]
+            _fill(rightward, right_arc, rightward, length, spans, (1, length + 1, 0))
+            _fill(leftward, leftward, left_arc, length, spans, (0, length, 0))
+        root = 0
+        best = -np.inf
         for word in range(size):
-            total = whole[word, 0] + whole[word, size - 1] + score[word, word]
+            total = leftward[word, 0] + rightward[size - 1 - word, word] + score[word, word]
             if total > best:
-                root, best = word, total
+                best = total
+                root = word
         heads[base + root] = base + root
-        pending = [(root, 0), (root, size - 1)]
-        while pending:
-            governor, end = pending.pop()
-            if governor != end:
-                child = whole_cut[governor, end]
-                heads[base + child] = base + governor
-                cut = arc_cut[governor, child]
-                pending.append((min(governor, child), cut))
-                pending.append((max(governor, child), cut + 1))
-                pending.append((child, end))
-    return heads
+
+        # Each row of `pending` is a word, and the far end of a span that it governs.
+        pending[0, 0], pending[0, 1] = root, 0
+        pending[1, 0], pending[1, 1] = root, size - 1
+        count = 2
+        while count:
+            count -= 1
+            governor, end = pending[count, 0], pending[count, 1]
+            if governor == end:
+                continue
+            if governor < end:
+                child = _best_cut(right_arc, rightward, governor, end, (1, end - governor + 1, 0))
+                i, j = governor, child
+            else:
+                child = _best_cut(leftward, left_arc, end, governor, (0, governor - end, 0))
+                i, j = child, governor
+            heads[base + child] = base + governor
+            cut = _best_cut(rightward, leftward, i, j, (0, j - i, 1))
+            pending[count, 0], pending[count, 1] = i, cut
+            pending[count + 1, 0], pending[count + 1, 1] = j, cut + 1
+            pending[count + 2, 0], pending[count + 2, 1] = child, end
+            count += 3
+        done += size * size
+        base += size

@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_pipeline.arrays import bounds, ranges
-from data_pipeline.parser.charts import best_binary_trees, span_probabilities
+from data_pipeline.arrays import bounds, ranges, runs
+from data_pipeline.parser.charts import best_binary_trees
 from data_pipeline.parser.networks import Discourse
+from data_pipeline.parser.span_odds import span_probabilities
 
 #: A chart is cubic in its items, so a longer document is parsed in sections, which become items in turn.
 _LARGEST_CHART = 256
+_CELLS_AT_ONCE = 500_000
 
 
 class Charts(NamedTuple):
-    """Items, each a run of EDUs from `start` up to `end`, and how many of them each chart holds."""
+    """The items of some charts. An item is the EDUs from `start` up to `end`; `sizes` counts each chart's."""
 
     start: np.ndarray
     end: np.ndarray
@@ -32,13 +34,20 @@ def best_trees(discourse: Discourse, items: Charts) -> np.ndarray:
     nodes = [np.zeros((3, 0), np.int64)]
     while (items.sizes > 1).any():
         edges = _section_edges(bounds(items.sizes), discourse.breaks[items.start])
-        sections = Charts(items.start, items.end, np.diff(edges))
-        probabilities = span_probabilities(discourse.span_scores(*sections.spans()), sections.sizes)
-        first, second, last = best_binary_trees(probabilities, sections.sizes).T
-        nodes.append(np.stack([items.start[first], items.start[second], items.end[last]]))
+        for run in runs((np.diff(edges) ** 2).tolist(), _CELLS_AT_ONCE):
+            own = slice(edges[run.start], edges[run.stop])
+            nodes.append(
+                _best_nodes(discourse, Charts(items.start[own], items.end[own], np.diff(edges)[run]))
+            )
         per_document = np.diff(np.searchsorted(edges, bounds(items.sizes)))
         items = Charts(items.start[edges[:-1]], items.end[edges[1:] - 1], per_document)
     return np.concatenate(nodes, axis=1)
+
+
+def _best_nodes(discourse: Discourse, charts: Charts) -> np.ndarray:
+    probabilities = span_probabilities(discourse.span_scores(*charts.spans()), charts.sizes)
+    first, second, last = best_binary_trees(probabilities, charts.sizes).T
+    return np.stack([charts.start[first], charts.start[second], charts.end[last]])
 
 
 def _section_edges(documents: np.ndarray, breaks: np.ndarray) -> np.ndarray:

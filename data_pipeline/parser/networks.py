@@ -52,9 +52,14 @@ class Syntax:
         self.inputs = _word_vectors(net, words, 144) + net.embed("source", automatic[:, None], 2, 144)
         lower = net.dropout(net.bilstm("lower", net.dropout(self.inputs, 0.2), lengths, 384), _DROPOUT)
         self.states = net.dropout(net.bilstm("upper", lower, lengths, 384), _DROPOUT) + 0.5 * lower
-        self._local = self._hidden("local", 144)
-        self._first, self._last = self._hidden("first", 120), self._hidden("last", 120)
-        self._dependent, self._head = self._hidden("dependent", 120), self._hidden("head", 120)
+        states = net.shared(self.states)
+
+        def hidden(name: str, width: int) -> Rows:
+            return net.dropout(net.linear(name, states, width, relu=True), 0.1)
+
+        self._local = hidden("local", 144)
+        self._first, self._last = hidden("first", 120), hidden("last", 120)
+        self._dependent, self._head = hidden("dependent", 120), hidden("head", 120)
 
     def tag_scores(self) -> Rows:
         return self._net.linear("tag", self._net.join([self._local, self.inputs]), len(self._labels.tags))
@@ -79,9 +84,6 @@ class Syntax:
         pair = [self._dependent[dependent], self._head[head]]
         side = np.sign(head - dependent) + 1
         return self._pair_label("dependency", pair, side, len(self._labels.dependencies))
-
-    def _hidden(self, name: str, width: int) -> Rows:
-        return self._net.dropout(self._net.linear(name, self.states, width, relu=True), 0.1)
 
     def _pair_label(self, name: str, pair: list[Rows], layout: np.ndarray, count: int) -> Rows:
         net = self._net
@@ -122,7 +124,8 @@ class Discourse:
         closing = net.linear("closing", net.join([states, after]), _PAIR_WIDTH, relu=True)
         self._opening = net.linear("span_pair", net.dropout(opening, 0.3), _PAIR_WIDTH) * 0.25
         self._closing = net.dropout(closing, 0.3)
-        self._corners = [net.linear(f"corner{corner}", states, _PAIR_WIDTH) for corner in range(4)]
+        shared = net.shared(states)
+        self._corners = [net.linear(f"corner{corner}", shared, _PAIR_WIDTH) for corner in range(4)]
 
     def span_scores(self, start: np.ndarray, end: np.ndarray) -> Rows:
         gaps = (self.breaks[start] * BREAKS + self.breaks[end]) * BREAKS + self._strongest_gap(start, end)

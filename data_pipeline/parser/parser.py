@@ -4,22 +4,21 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain, groupby, pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from safetensors import safe_open
 
-from data_pipeline.arrays import bounds, ranges, runs, strings
+from data_pipeline.arrays import bounds, runs, strings, within_budget
 from data_pipeline.parser.assemble import assemble
-from data_pipeline.parser.charts import best_heads, best_phrases
 from data_pipeline.parser.discourse import Charts, best_trees
 from data_pipeline.parser.draft import Draft, Gap
 from data_pipeline.parser.layers import CompiledLayers
-from data_pipeline.parser.networks import Discourse, Labels, Syntax, Units, sentence_scores
+from data_pipeline.parser.networks import Discourse, Labels, Units, sentence_scores
 from data_pipeline.parser.pieces import SHIPPED, load_pieces
-from data_pipeline.parser.pooling import cohesion, pool
+from data_pipeline.parser.sentences import ParsedSentences, parse_sentences
 from data_pipeline.parser.words import Words
 from data_pipeline.tree import Spans, Tree
 
@@ -29,35 +28,19 @@ LONGEST_STRETCH = 200
 _REVISION = 2
 _BATCH_WORDS = 6000
 _PASS_WORDS = 2000
-
-
-class Analysis(NamedTuple):
-    """What the syntax network says of some sentences. Words are numbered on through all of them."""
-
-    tags: np.ndarray
-    phrases: Spans
-    heads: np.ndarray  #: a root heads itself
-    dependencies: np.ndarray
-    edu_starts: np.ndarray  #: (words,) bool
-    edu_states: np.ndarray  #: (EDUs, width); see `pool`
-    edu_words: np.ndarray
-    edu_topics: np.ndarray
-
-    def units(self, breaks: np.ndarray, lengths: np.ndarray) -> Units:
-        """`breaks` has the kind of gap before each word, and `lengths` each document's word count."""
-        starts = np.flatnonzero(self.edu_starts)
-        per_document = np.diff(np.searchsorted(starts, bounds(lengths)))
-        alike = np.hstack([cohesion(own, bounds(per_document)) for own in (self.edu_words, self.edu_topics)])
-        features = np.concatenate([self.edu_states, self.edu_words], axis=1)
-        return Units(features, alike, np.diff(starts, append=len(breaks)), breaks[starts], per_document)
+#: An EDU's vectors take 7 kB. The longest text allowed has about this many, if it is prose.
+_VOLUME_EDUS = 50_000
 
 
 class Parser:
-    """A document gets the same tree alone or in any batch. Weights are read when first needed."""
+    """The built-in parser. A document gets the same tree alone or in any batch."""
 
     def __init__(self, folder: Path = SHIPPED) -> None:
         self._folder = folder
         self._networks: dict[str, tuple[CompiledLayers, Any]] = {}
+        # Once glibc has freed a block this large, it keeps smaller ones for reuse (see mallopt's manual).
+        # Until then each pass gets fresh pages from the system, which costs a tenth of the parser's time.
+        np.empty(30_000_000, np.uint8)
 
     @cached_property
     def version(self) -> str:
@@ -70,11 +53,11 @@ class Parser:
     def complete(self, drafts: Iterable[Draft], sentence_units: bool = False) -> Iterator[Tree]:
         """Each draft's tree, with the layers that it lacks. New units are EDUs, or else whole sentences."""
         for _, alike in groupby(drafts, Draft.layers):
-            group = list(alike)
-            for batch in runs((len(draft.tokens.words) for draft in group), _BATCH_WORDS):
-                yield from self._complete(group[batch], sentence_units)
+            for batch in within_budget(alike, lambda draft: len(draft.tokens.words), _BATCH_WORDS):
+                yield from self._complete(batch, sentence_units)
 
     def features(self, words: Iterable[str]) -> Words:
+        """What the networks see of these running words."""
         return Words.of(words, *load_pieces(self._folder))
 
     def sentence_scores(self, words: Words, gaps: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -82,15 +65,11 @@ class Parser:
         scores = sentence_scores(self._network("sentences")[0], words, gaps, lengths)
         return np.where(gaps == Gap.BLANK_LINE, np.inf, scores)
 
-    def analyse(self, words: Words, lengths: np.ndarray, edu_starts: np.ndarray | None = None) -> Analysis:
+    def parse_sentences(
+        self, words: Words, lengths: np.ndarray, edu_starts: np.ndarray | None = None
+    ) -> ParsedSentences:
         """Run the syntax network over sentences of these lengths. It finds the EDUs unless they are given."""
-        edges, parts = bounds(lengths), []
-        for batch in runs(lengths.tolist(), _PASS_WORDS):
-            own = slice(edges[batch.start], edges[batch.stop])
-            given = None if edu_starts is None else edu_starts[own]
-            parts.append(self._analyse(words.take(own), lengths[batch], given, own.start))
-        tags, phrases, *rest = zip(*parts, strict=True)
-        return Analysis(np.concatenate(tags), Spans.join(phrases), *map(np.concatenate, rest))
+        return ParsedSentences.join(list(self._passes(words, lengths, edu_starts)))
 
     def relate(self, units: Units, leaves: np.ndarray) -> Spans:
         """The inner nodes of each document's discourse tree, whose leaves start at these EDUs."""
@@ -103,22 +82,25 @@ class Parser:
 
     def _complete(self, drafts: Sequence[Draft], sentence_units: bool) -> Iterator[Tree]:
         lengths = np.array([len(draft.tokens.words) for draft in drafts])
-        edges, given = bounds(lengths), Draft.join(drafts)
-        words, gaps = self.features(given.tokens.words), given.tokens.gaps
+        edges = bounds(lengths)
+        given = Draft.join(drafts)
+        words = self.features(given.tokens.words)
+        gaps = given.tokens.gaps
         sentences, stretches = _sentences(given, self.sentence_scores(words, gaps, lengths))
         breaks = np.zeros(len(gaps), np.int64)
         breaks[sentences] = 1 + (gaps[sentences] >= Gap.LINE)
         marked = None
         if given.unit_starts is not None:
             marked = np.isin(np.arange(len(gaps)), [*given.unit_starts, *stretches])
-        found = self.analyse(words, np.diff(stretches, append=len(gaps)), marked)
+        passes = self._passes(words, np.diff(stretches, append=len(gaps)), marked)
 
-        edus = np.flatnonzero(found.edu_starts)
-        unit_starts = _either(given.unit_starts, sentences if sentence_units else edus)
-        relations = given.relations
-        if relations is None:
-            start, end, label = self.relate(found.units(breaks, lengths), np.searchsorted(edus, unit_starts))
-            relations = Spans(edus[start], np.append(edus, len(gaps))[end], label)
+        leaves = _either(given.unit_starts, sentences if sentence_units else None)
+        if given.relations is None:
+            found, relations = self._with_discourse(passes, breaks, edges, leaves)
+        else:
+            found = ParsedSentences.join([one.without_vectors() for one in passes])
+            relations = given.relations
+        unit_starts = _either(leaves, np.flatnonzero(found.edu_starts))
         tags, phrases = _either(given.tags, found.tags), _either(given.phrases, found.phrases)
         shapes = assemble(tags, phrases, unit_starts, relations)
         heads, dependencies = _one_root_each(found, sentences)
@@ -134,30 +116,51 @@ class Parser:
                 dependencies=dependencies[start:end],
             )
 
-    def _analyse(
-        self, words: Words, lengths: np.ndarray, edu_starts: np.ndarray | None, base: int
-    ) -> Analysis:
+    def _passes(
+        self, words: Words, lengths: np.ndarray, edu_starts: np.ndarray | None
+    ) -> Iterator[ParsedSentences]:
         net, names = self._network("syntax")
-        labels, edges = Labels(*names), bounds(lengths)
-        places = np.arange(edges[-1])
-        syntax = Syntax(net, labels, words, lengths, np.zeros_like(places))
-        first, last = best_phrases(*syntax.phrase_factors(), edges).T
-        chains = syntax.phrase_label_scores(first, last).argmax(1)
-        phrases = _unchained(first, last + 1, chains, labels.phrases)
-        heads = best_heads(*syntax.arc_factors(), edges)
-        dependency_scores = syntax.dependency_label_scores(places, heads)
-        dependency_scores[:, labels.dependencies.index("root")] = np.where(heads == places, np.inf, -np.inf)
-        if edu_starts is None:
-            edu_starts = syntax.edu_scores() > 0
-            edu_starts[edges[:-1]] = True
-        return Analysis(
-            strings(labels.tags)[syntax.tag_scores().argmax(1)],
-            phrases.shifted(base),
-            base + heads,
-            strings(labels.dependencies)[dependency_scores.argmax(1)],
-            edu_starts,
-            *pool(syntax, words.topics(), np.append(np.flatnonzero(edu_starts), edges[-1])),
-        )
+        edges = bounds(lengths)
+        for batch in runs(lengths.tolist(), _PASS_WORDS):
+            own = slice(edges[batch.start], edges[batch.stop])
+            given = None if edu_starts is None else edu_starts[own]
+            yield parse_sentences(net, Labels(*names), words.take(own), lengths[batch], given, own.start)
+
+    def _with_discourse(
+        self,
+        passes: Iterable[ParsedSentences],
+        breaks: np.ndarray,
+        edges: np.ndarray,
+        leaves: np.ndarray | None,
+    ) -> tuple[ParsedSentences, Spans]:
+        """The passes joined, and the relations over words, for documents with these bounds.
+
+        The discourse trees' leaves start at the words `leaves`, or else at each EDU. A document of very many
+        EDUs is related a volume at a time, and the volumes are then joined by their outermost EDUs.
+        """
+        parts, relations, outermost, firsts = [], [], [], []
+        start = 0
+        for volume in within_budget(passes, lambda one: len(one.edu_words), _VOLUME_EDUS):
+            found = ParsedSentences.join(volume)
+            volume.clear()
+            stop = start + len(found.tags)
+            edus = start + np.flatnonzero(found.edu_starts)
+            units = found.units(breaks[start:stop], np.diff(edges.clip(start, stop)))
+            parts.append(found := found.without_vectors())
+            own = np.arange(len(edus)) if leaves is None else np.flatnonzero(np.isin(edus, leaves))
+            if len(own):
+                relations.append(_over_words(self.relate(units, own), np.append(edus, stop)))
+                outermost.append([array[[own[0], -1]] for array in units[:-1]])
+                firsts.append(edus[own[0]])
+            start = stop
+        if len(firsts) > 1:
+            units = Units(*map(np.concatenate, zip(*outermost, strict=True)), np.array([2 * len(firsts)]))
+            top = self.relate(units, 2 * np.arange(len(firsts)))
+            relations.append(_over_words(top, np.repeat([*firsts, start], 2)))
+        joined = Spans.join(relations)
+        if leaves is not None:  # a leaf may go on into the next volume
+            joined = joined._replace(end=np.append(leaves, start)[np.searchsorted(leaves, joined.end)])
+        return ParsedSentences.join(parts), joined
 
     def _network(self, name: str) -> tuple[CompiledLayers, Any]:
         """A network's layers and its label sets."""
@@ -166,6 +169,11 @@ class Parser:
                 layers = CompiledLayers({key: file.get_tensor(key) for key in file.keys()})  # noqa: SIM118
                 self._networks[name] = layers, json.loads(file.metadata()["labels"])
         return self._networks[name]
+
+
+def _over_words(spans: Spans, words: np.ndarray) -> Spans:
+    """Spans of EDUs as spans of words, given each EDU's first word and then the end."""
+    return Spans(words[spans.start], words[spans.end], spans.label)
 
 
 def _either(given: Any, found: Any) -> Any:
@@ -189,19 +197,10 @@ def _sentences(given: Draft, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return sentences, np.array(stretches)
 
 
-def _one_root_each(found: Analysis, sentences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _one_root_each(found: ParsedSentences, sentences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Heads, with -1 at a root, and dependencies. A sentence's later stretches hang on its first."""
     heads, dependencies = found.heads.copy(), found.dependencies.copy()
     roots = np.flatnonzero(heads == np.arange(len(heads)))
     main = roots[np.searchsorted(roots, sentences)][np.searchsorted(sentences, roots, side="right") - 1]
     heads[roots], dependencies[roots[main != roots]] = np.where(main == roots, -1, main), "parataxis"
     return heads, dependencies
-
-
-def _unchained(start: np.ndarray, end: np.ndarray, label: np.ndarray, names: list[str]) -> Spans:
-    """`S+VP` becomes a VP and then an S on the same words."""
-    chains = [name.split("+")[::-1] for name in names]
-    lengths = np.array([len(links) for links in chains])
-    links = ranges(bounds(lengths)[label], lengths[label])
-    names_in_order = strings(chain(*chains))[links]
-    return Spans(np.repeat(start, lengths[label]), np.repeat(end, lengths[label]), names_in_order)

@@ -1,5 +1,6 @@
 """Pretrained vectors for word pieces, so that any word has a vector without a download."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -10,9 +11,25 @@ from safetensors.numpy import load_file, save_file
 
 SHIPPED = Path(__file__).parent / "weights"
 FILE = "pieces.safetensors"
+#: What one unit of a stored int8 vector stands for.
+STEP = 1 / 32
 _LONGEST_PIECE = 20
 _MOST_PIECES = 8
 _PLAIN = str.maketrans({**dict.fromkeys("“”„«»", '"'), **dict.fromkeys("‘’`´", "'"), "–": "-", "—": "-"})
+
+
+class _Marks(dict[int, str]):
+    """A table for `str.translate`, from a character to its mark in a word's shape."""
+
+    def __missing__(self, code: int) -> str:
+        char = chr(code)
+        self[code] = "X" if char.isupper() else "x" if char.isalpha() else "d" if char.isdigit() else char
+        return self[code]
+
+
+_MARKS = _Marks()
+#: A character with two more of its kind after it.
+_REPEATS = re.compile(r"(.)(?=\1\1)", re.DOTALL)
 
 
 class Pieces:
@@ -24,7 +41,11 @@ class Pieces:
 
     def split(self, word: str) -> list[int]:
         """The longest piece that starts the word, then the longest that continues it, and so on."""
-        rest, marker, found = plain(word), "", list[int]()
+        rest = plain(word)
+        if len(rest) <= _LONGEST_PIECE and rest and rest in self._ids:
+            return [self._ids[rest]]
+        marker = ""
+        found: list[int] = []
         while rest and len(found) < _MOST_PIECES:
             end = min(len(rest), _LONGEST_PIECE)
             while end > 1 and marker + rest[:end] not in self._ids:
@@ -36,7 +57,9 @@ class Pieces:
 
 
 def plain(word: str) -> str:
-    """Lower case, straight quotes, no accents."""
+    """The word in lower case, with straight quotes and no accents."""
+    if word.isalnum() and word.isascii():
+        return word.lower()
     word = word.lower().translate(_PLAIN).replace("''", '"')
     if word.isascii():
         return word
@@ -51,12 +74,7 @@ def composed(word: str) -> str:
 @lru_cache(2**15)
 def shape(word: str) -> str:
     """The look of a word, with runs cut to two: `COVID-19` is `XX-dd` and `Cases` is `Xxx`."""
-    marks = ""
-    for char in composed(word)[:24]:
-        mark = "X" if char.isupper() else "x" if char.isalpha() else "d" if char.isdigit() else char
-        if not marks.endswith(mark * 2):
-            marks += mark
-    return marks[:8]
+    return _REPEATS.sub("", composed(word)[:24].translate(_MARKS))[:8]
 
 
 @cache
@@ -70,10 +88,11 @@ def save_pieces(folder: Path, names: Sequence[str], vectors: np.ndarray) -> None
     """`vectors` should have about unit variance; values beyond four deviations are clipped."""
     stored = {
         "names": np.frombuffer("\n".join(names).encode(), np.uint8),
-        "vectors": np.clip(np.rint(vectors * 32), -127, 127).astype(np.int8, order="C"),
+        "vectors": np.clip(np.rint(vectors / STEP), -127, 127).astype(np.int8, order="C"),
     }
     save_file(stored, folder / FILE)
 
 
 def as_floats(vectors: np.ndarray) -> np.ndarray:
-    return vectors * np.float32(1 / 32)
+    """Stored int8 vectors as float32."""
+    return vectors * np.float32(STEP)

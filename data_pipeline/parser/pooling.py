@@ -5,40 +5,51 @@ from functools import partial
 import numpy as np
 
 from data_pipeline.parser.networks import Syntax
-from data_pipeline.simd import blend, compiled
+from data_pipeline.simd import blend, compiled_kernel
 
 _WINDOWS = (1, 2, 4, 8, 16)
 
 
-@compiled
 def means(vectors: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """The mean of each EDU's rows."""
+    """(EDUs, width): the mean of each EDU's rows. `edges` are the EDUs' bounds."""
     pooled = np.zeros((len(edges) - 1, vectors.shape[1]), np.float32)
+    _add_means(pooled, vectors, edges)
+    return pooled
+
+
+@compiled_kernel
+def _add_means(pooled: np.ndarray, vectors: np.ndarray, edges: np.ndarray) -> None:
     for edu in range(len(pooled)):
         for word in range(edges[edu], edges[edu + 1]):
             blend(pooled[edu], vectors[word], np.float32(1 / (edges[edu + 1] - edges[edu])), True)
-    return pooled
 
 
 def pool(syntax: Syntax, topics: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, ...]:
     """For each EDU: its first, last and mean state with its first word; its mean word; and its topic."""
-    first, last, states = edges[:-1], edges[1:] - 1, syntax.states
+    first, last = edges[:-1], edges[1:] - 1
+    states = syntax.states
     parts = states[first], states[last], means(states, edges), syntax.inputs[first]
     totals = means(topics, edges) * np.diff(edges).astype(np.float32)[:, None]
     return np.concatenate(parts, axis=1), means(syntax.inputs, edges), totals
 
 
-@partial(compiled, fastmath={"contract", "reassoc"})
 def cohesion(vectors: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """For the gap before each EDU and the one after: the cosine of the EDUs on its two sides, by window.
 
     `edges` are the documents' bounds. A change of topic shows as a dip (Hearst 1997).
     """
-    width, count = vectors.shape[1], len(_WINDOWS)
-    cosines = np.zeros((len(vectors), 2 * count), np.float32)
+    cosines = np.zeros((len(vectors), 2 * len(_WINDOWS)), np.float32)
+    _cosines(cosines, vectors, edges, np.zeros((np.diff(edges).max() + 1, vectors.shape[1])))
+    return cosines
+
+
+@partial(compiled_kernel, fastmath={"contract", "reassoc"})
+def _cosines(cosines: np.ndarray, vectors: np.ndarray, edges: np.ndarray, totals: np.ndarray) -> None:
+    """`totals` is room for a document's running sums, with zeros in its first row."""
+    width = vectors.shape[1]
     for document in range(len(edges) - 1):
-        first, size = edges[document], edges[document + 1] - edges[document]
-        totals = np.zeros((size + 1, width))
+        first = edges[document]
+        size = edges[document + 1] - first
         for edu in range(size):
             for i in range(width):
                 totals[edu + 1, i] = totals[edu, i] + vectors[first + edu, i]
@@ -52,5 +63,4 @@ def cohesion(vectors: np.ndarray, edges: np.ndarray) -> np.ndarray:
                     right = totals[end, i] - totals[gap, i] - (end - gap) * mean
                     both, lefts, rights = both + left * right, lefts + left * left, rights + right * right
                 cosine = both / (np.sqrt(lefts * rights) + 1e-6)
-                cosines[first + gap, place] = cosines[first + gap - 1, count + place] = cosine
-    return cosines
+                cosines[first + gap, place] = cosines[first + gap - 1, len(_WINDOWS) + place] = cosine

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 import regex
 
+from data_pipeline.arrays import bounds
 from data_pipeline.parser.canonical import canonical
 from data_pipeline.parser.draft import Draft, Gap, Tokens
 
@@ -69,14 +70,24 @@ def draft(text: str, given: Collection[Cut] = ()) -> Draft:
 
 def tokenize(text: str, at_spaces: bool = False) -> Tokens:
     """Every character that is not a space ends up in exactly one token, in order."""
-    pattern = _BETWEEN_SPACES if at_spaces else _TOKEN
-    return tokens_at(text, [match.span() for match in pattern.finditer(_SEPARATORS.sub(" ", text))])
+    spaced = _SEPARATORS.sub(" ", text)
+    words = (_BETWEEN_SPACES if at_spaces else _TOKEN).findall(spaced)
+    # The words' lengths therefore give their offsets, which is quicker than asking each match.
+    visible = np.flatnonzero(~np.strings.isspace(np.array([spaced]).view("U1")[: len(spaced)]))
+    edges = bounds(np.fromiter(map(len, words), np.int64, len(words)))
+    offsets = np.stack([visible[edges[:-1]], visible[edges[1:] - 1] + 1], axis=1).astype(np.int32)
+    return Tokens(words, offsets, _gaps(text, offsets))
 
 
 def tokens_at(text: str, spans: Sequence[tuple[int, int]]) -> Tokens:
+    """The tokens that start and end at these places in the text."""
     offsets = np.array(spans, np.int32).reshape(-1, 2)
+    return Tokens([text[start:end] for start, end in spans], offsets, _gaps(text, offsets))
+
+
+def _gaps(text: str, offsets: np.ndarray) -> np.ndarray:
     breaks = [match.start() for match in _LINE_BREAK.finditer(text)]
     lines = np.diff(np.searchsorted(breaks, offsets[:, 0]))
-    gaps = np.full(len(spans), Gap.BLANK_LINE, np.int64)
+    gaps = np.full(len(offsets), Gap.BLANK_LINE, np.int64)
     gaps[1:] = (offsets[1:, 0] > offsets[:-1, 1]) + np.minimum(lines, 2)
-    return Tokens([text[start:end] for start, end in spans], offsets, gaps)
+    return gaps

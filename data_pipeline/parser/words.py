@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from struct import pack
 from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
 
 from data_pipeline.arrays import distinct
-from data_pipeline.parser.pieces import Pieces, as_floats, plain, shape
+from data_pipeline.parser.pieces import STEP, Pieces, as_floats, plain, shape
+from data_pipeline.simd import compiled_kernel
 
 SPELLING_BUCKETS = 8192
 
@@ -23,34 +25,52 @@ class Words(NamedTuple):
 
     @classmethod
     def of(cls, words: Iterable[str], pieces: Pieces, piece_vectors: np.ndarray) -> "Words":
+        """The features of these words, under a vocabulary of pieces and its int8 vectors."""
         forms, form = distinct(words)
-        features = np.array([_features(word, pieces) for word in forms], np.int64)
+        features = np.frombuffer(b"".join([_features(word, pieces) for word in forms]), np.int64)
+        features = features.reshape(len(forms), -1)
         return cls(form, features[:, :3], features[:, 3:], piece_vectors)
 
     def take(self, places: slice) -> "Words":
-        kept, form = np.unique(self.form[places], return_inverse=True)
+        """These running words, with only the forms that they use."""
+        is_kept = np.zeros(len(self.pieces), bool)
+        is_kept[self.form[places]] = True
+        kept = np.flatnonzero(is_kept)
+        form = is_kept.cumsum()[self.form[places]] - 1
         return Words(form, self.pieces[kept], self.spelling[kept], self.piece_vectors)
 
     def pretrained(self) -> np.ndarray:
         """(forms, 3/2 width): the stem's vector, then the leading half of the ending's."""
-        first, second, last = self.pieces.T
-        half = self.piece_vectors.shape[1] // 2
-        stem = as_floats(self.piece_vectors[first])
-        has_middle = second != last
-        stem[has_middle] = (stem[has_middle] + as_floats(self.piece_vectors[second[has_middle]])) / 2
-        return np.concatenate([stem, as_floats(self.piece_vectors[last, :half])], axis=1)
+        out = np.empty((len(self.pieces), 3 * self.piece_vectors.shape[1] // 2), np.float32)
+        _stems_and_endings(out, self.piece_vectors, self.pieces.copy())
+        return out
 
     def topics(self) -> np.ndarray:
-        """(words, width): each word's first piece, turned down if it is common, and so listed early."""
+        """(words, width): each word's first piece, scaled down if it is common (listed early)."""
         first = self.pieces[:, 0]
         rarity = np.clip(np.log(np.maximum(first, 1) / 300) / 2.5, 0, 1).astype(np.float32)
         return (as_floats(self.piece_vectors[first]) * rarity[:, None])[self.form]
 
 
+@compiled_kernel
+def _stems_and_endings(out: np.ndarray, vectors: np.ndarray, pieces: np.ndarray) -> None:
+    width = vectors.shape[1]
+    for form in range(len(out)):
+        first, second, last = pieces[form, 0], pieces[form, 1], pieces[form, 2]
+        # The stem is the first piece, or in a longer word the mean of the first two.
+        middle = second if second != last else first
+        stem, ending = out[form], out[form, width:]
+        for i in range(width):
+            stem[i] = (np.float32(vectors[first, i]) + np.float32(vectors[middle, i])) * np.float32(STEP / 2)
+        for i in range(len(ending)):
+            ending[i] = np.float32(vectors[last, i]) * np.float32(STEP)
+
+
 @lru_cache(maxsize=1 << 16)
-def _features(word: str, pieces: Pieces) -> tuple[int, ...]:
+def _features(word: str, pieces: Pieces) -> bytes:
+    """A form's three pieces and seven spelling features, as ten int64."""
     ids = pieces.split(word)
     data, looks = plain(word).encode(errors="replace"), shape(word).encode(errors="replace")
     parts = looks, data[:2], data[-1:], data[-2:], data[-3:], data[-4:], data
-    spelling = (crc32(part, seed) % SPELLING_BUCKETS for seed, part in enumerate(parts))
-    return ids[0], ids[min(1, len(ids) - 1)], ids[-1], *spelling
+    spelling = [crc32(part, seed) % SPELLING_BUCKETS for seed, part in enumerate(parts)]
+    return pack("10q", ids[0], ids[min(1, len(ids) - 1)], ids[-1], *spelling)

@@ -9,10 +9,10 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from data_pipeline.arrays import bounds
-from data_pipeline.parser.charts import span_probabilities
 from data_pipeline.parser.discourse import Charts
 from data_pipeline.parser.networks import Discourse, Units
 from data_pipeline.parser.parser import Parser
+from data_pipeline.parser.span_odds import span_probabilities
 from data_pipeline.parser_training import scores, treebanks
 from data_pipeline.parser_training.layers import TrainableLayers
 from data_pipeline.parser_training.loop import fit

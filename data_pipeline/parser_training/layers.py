@@ -12,11 +12,16 @@ from data_pipeline.parser.layers import Rows
 
 
 class TrainableLayers(nn.Module):
+    """`Layers` for training."""
+
     def embed(self, name: str, ids: np.ndarray, count: int, width: int) -> Tensor:
         def make() -> nn.Module:
             return nn.EmbeddingBag.from_pretrained(torch.randn(count, width) * 0.05, freeze=False, mode="sum")
 
         return self._layer(name, make)(torch.as_tensor(ids).long())
+
+    def shared(self, x: Rows) -> Tensor:
+        return x
 
     def linear(self, name: str, x: Rows, width: int, relu: bool = False) -> Tensor:
         out = self._layer(name, lambda: nn.Linear(x.shape[1], width))(torch.as_tensor(x))

@@ -12,6 +12,7 @@ import torch
 from safetensors.numpy import save_file
 
 from data_pipeline.parser_training.layers import TrainableLayers
+from data_pipeline.storage.files import replacing
 
 Batch = TypeVar("Batch")
 log = logging.getLogger(__name__)
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def _without_denormals() -> Iterator[None]:
-    """Arithmetic on them is slow. The caller's own must get them back."""
+    """Flush denormal numbers to zero within the block, as arithmetic on them is slow."""
     torch.set_flush_denormal(True)
     try:
         yield
@@ -56,7 +57,7 @@ def fit(
             torch.nn.utils.clip_grad_norm_(net.parameters(), 1.0)
             optimizer.step()
             total += value.item() / len(steps)
-        save_file(net.export(), file.with_suffix(".partial"), metadata={"labels": json.dumps(labels)})
-        file.with_suffix(".partial").replace(file)
+        with replacing(file) as staged:
+            save_file(net.export(), staged, metadata={"labels": json.dumps(labels)})
         scores = ", ".join(f"{name} {score:.2f}" for name, score in validate().items())
         log.info("%s, epoch %d of %d: loss %.4f; dev %s", file.stem, epoch + 1, epochs, total, scores)

@@ -10,7 +10,8 @@ import numpy as np
 from data_pipeline.arrays import bounds
 from data_pipeline.parser.draft import Gap, Tokens
 from data_pipeline.parser.networks import Units
-from data_pipeline.parser.parser import Analysis, Parser
+from data_pipeline.parser.parser import Parser
+from data_pipeline.parser.sentences import ParsedSentences
 from data_pipeline.parser.tokens import tokenize
 from data_pipeline.parser_training import treebanks
 from data_pipeline.parser_training.treebanks import Annotated, Sentence
@@ -61,7 +62,7 @@ def syntax_scores(
     parser: Parser, gum: list[Annotated], ewt: list[Annotated], masc: list[Annotated]
 ) -> dict[str, float]:
     """On gold tokens and sentences. EDU starts include those of sentences, as in the DISRPT tasks."""
-    on_gum, on_ewt = _analyse(parser, gum), _analyse(parser, ewt)
+    on_gum, on_ewt = _parse(parser, gum), _parse(parser, ewt)
     edu_starts = _layer(gum, "edu_starts")
     inner = ~np.isin(np.arange(len(edu_starts)), bounds(_lengths(gum)))
     right_head = on_ewt.heads == _layer(ewt, "heads") + np.repeat(bounds(_lengths(ewt))[:-1], _lengths(ewt))
@@ -83,11 +84,11 @@ def syntax_scores(
 
 def gold_units(parser: Parser, documents: list[Annotated]) -> Units:
     """The treebank's own EDUs, as the discourse network sees them."""
-    analysis = _analyse(parser, documents, _layer(documents, "edu_starts"))
+    parsed = _parse(parser, documents, _layer(documents, "edu_starts"))
     breaks = np.where(_layer(documents, "gaps") == Gap.BLANK_LINE, 2, 0)
     sentence_starts = bounds(_lengths(documents))[:-1]
     breaks[sentence_starts] = np.maximum(breaks[sentence_starts], 1)
-    return analysis.units(breaks, np.array([_lengths([document]).sum() for document in documents]))
+    return parsed.units(breaks, np.array([_lengths([document]).sum() for document in documents]))
 
 
 def discourse_scores(parser: Parser, gum: list[Annotated], units: Units) -> dict[str, float]:
@@ -132,7 +133,7 @@ def _bracket_f1(parser: Parser, documents: list[Annotated]) -> float:
                 for label in labels.split("+"):
                     yield words_before[start], words_before[end], label.replace("PRT", "ADVP")
 
-    found = _analyse(parser, documents).phrases
+    found = _parse(parser, documents).phrases
     return _f1(brackets(gold), brackets(zip(*found, strict=True)))
 
 
@@ -141,9 +142,11 @@ def _f1(gold: Iterable[Hashable], found: Iterable[Hashable]) -> float:
     return 200 * (expected & got).total() / (expected.total() + got.total())
 
 
-def _analyse(parser: Parser, documents: list[Annotated], edu_starts: np.ndarray | None = None) -> Analysis:
+def _parse(
+    parser: Parser, documents: list[Annotated], edu_starts: np.ndarray | None = None
+) -> ParsedSentences:
     words = parser.features(chain.from_iterable(sentence.words for sentence in _sentences(documents)))
-    return parser.analyse(words, _lengths(documents), edu_starts)
+    return parser.parse_sentences(words, _lengths(documents), edu_starts)
 
 
 def _sentences(documents: list[Annotated]) -> Iterator[Sentence]:

@@ -4,56 +4,37 @@ Both multiply small matrices from inside compiled loops, where a BLAS call costs
 Every row is summed in the same order whatever stands beside it, so results never depend on a batch.
 """
 
-from collections.abc import Callable
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from typing import Any
-from zlib import crc32
 
-import numba
 import numpy as np
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic
 
-from data_pipeline.simd import floats, registers, tiles
+from data_pipeline.simd.compiling import compiled, kernel
 from data_pipeline.simd.floats import HAS_BYTE_DOTS, LANES, clamped
 from data_pipeline.simd.registers import WIDTH, blend_registers, transpose_square
 from data_pipeline.simd.tiles import byte_panel, float_panel
 
-_OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy"}
-_SOURCES = __file__, floats.__file__, registers.__file__, tiles.__file__
-
-
-@cache
-def _digest(files: tuple[str, ...]) -> int:
-    return crc32(b"".join(Path(file).read_bytes() for file in files))
-
-
-def compiled(function: Callable[..., Any], helpers: tuple[str, ...] = (), **options: Any) -> Any:
-    """Compile a function that Python calls, and keep the machine code on disk.
-
-    numba watches only the function's own file, so `helpers` names any other whose code is built into it.
-    """
-    function.__qualname__ += f"_{_digest(_SOURCES + helpers):x}"
-    return numba.njit(cache=True, nogil=True, **{**_OPTIONS, **options})(function)
-
-
-#: The same for a function that allocates nothing, so that its slices need no reference counts.
+#: `compiled`, for a function that allocates nothing, so that its slices need no reference counts.
 compiled_kernel = partial(compiled, _nrt=False)
-#: Marks a helper of compiled code. It allocates nothing either.
-kernel: Callable[[Callable[..., Any]], Any] = register_jitable(_nrt=False, **_OPTIONS)
-#: The same for one that is called once a row, where a call would cost as much as the work.
-inlined: Callable[[Callable[..., Any]], Any] = register_jitable(_nrt=False, forceinline=True, **_OPTIONS)
+#: `kernel`, for a helper that is called once a row, where a call would cost as much as the work.
+inlined = partial(kernel, forceinline=True)
 
 #: A tile is some rows by some registers. Three quarters of the processor's registers hold its sums.
 _SUMS = 24 if LANES == 16 else 12
+#: Each multiplies a panel, which is a strip of columns that is so many registers wide.
 _by_2, _by_3, _by_4, _by_7 = (float_panel(min(_SUMS // width, 8), width) for width in (2, 3, 4, 7))
-_by_scalars, _by_bytes = float_panel(4, 1, lanes=1), byte_panel(8 if HAS_BYTE_DOTS else 2, 2)
-PANEL, LINE = 2 * LANES, 64
+_by_scalars = float_panel(4, 1, lanes=1)
+_by_bytes = byte_panel(8 if HAS_BYTE_DOTS else 2, 2)
+#: The columns of one `byte_product`.
+PANEL = 2 * LANES
+#: The bytes of a cache line.
+LINE = 64
 #: The most rows of `b` that are read together: a panel of them stays in the first-level cache.
 _DEEPEST = 112
 #: Some memory: its address, and its size in bytes.
 Span = tuple[Any, int]
-#: What a product fetches for later work, such as the next weights and the next stretch of a tape.
+#: What a product prefetches for later work, such as the next weights and the next stretch of a tape.
 Soon = tuple[Span, Span]
 NOTHING_SOON = (0, 0), (0, 0)
 
@@ -66,13 +47,15 @@ def _as_strided(_: Any, array: Any) -> Any:
 strided: Any = intrinsic(_as_strided)
 
 
-@compiled_kernel
+@kernel
 def _product(out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool, soon: Soon) -> None:
     height, width = out.shape
-    done, pieces = 0, len(b) // _DEEPEST + 1
+    pieces = len(b) // _DEEPEST + 1
+    done = 0
     for piece in range(pieces):
         steps = slice(len(b) * piece // pieces, len(b) * (piece + 1) // pieces)
-        left, own_a, own_b = 0, a[:, steps], b[steps]
+        own_a, own_b = a[:, steps], b[steps]
+        left = 0
         while left < width:
             more = accumulate or piece > 0, _walk(soon[0], out, b, done), _walk(soon[1], out, b, done)
             vectors = _panel_width(height, -((left - width) // LANES))
@@ -92,7 +75,7 @@ def _product(out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool, so
 
 @inlined
 def _walk(span: Span, out: np.ndarray, b: np.ndarray, done: int) -> tuple[Any, int]:
-    """The address to fetch after so many steps of a tile, and the stride that gets through it in time."""
+    """Where to prefetch `span` after `done` steps, and the stride that covers it by the product's end."""
     address, size = span
     if not size:
         return np.int64(b.ctypes.data), 0
@@ -102,7 +85,10 @@ def _walk(span: Span, out: np.ndarray, b: np.ndarray, done: int) -> tuple[Any, i
 
 @kernel
 def _panel_width(height: int, rest: int) -> int:
-    """In registers. It never leaves just one: pulled back, that would add to columns that are done."""
+    """The next panel's width in registers, when `rest` are left.
+
+    A single register is never left over, as a panel of two would then add to columns that are done.
+    """
     if height < 3 and rest > 4 and rest != 8:
         return 7
     return 4 if rest == 4 else 3 if rest > 2 else 2
@@ -163,5 +149,6 @@ def tanh(x: np.float32) -> np.float32:
 
 @inlined
 def sigmoid(x: np.float32) -> np.float32:
+    """The logistic function, by way of `tanh`. Both take a number or a register."""
     half = np.float32(0.5)
     return half * tanh(half * x) + half

@@ -7,19 +7,24 @@ import operator
 from typing import Any
 
 import numba
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-_CHOSEN = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
-FEATURES = binding.get_host_cpu_features().flatten() if _CHOSEN is None else _CHOSEN
+from data_pipeline.simd.compiling import TARGET
+
+FEATURES = TARGET[2]
+#: The floats in a register.
 LANES = 16 if "+avx512bw" in FEATURES else 8
 HAS_BFLOAT16 = LANES == 16 and "+avx512bf16" in FEATURES
 HAS_BYTE_DOTS = LANES == 16 and "+avx512vnni" in FEATURES
-_REGISTER, _INDEX = ir.VectorType(ir.FloatType(), LANES), ir.IntType(64)
+_REGISTER = ir.VectorType(ir.FloatType(), LANES)
+_INDEX = ir.IntType(64)
 
 
 class Floats(numba.types.Type):
+    """The type of a register. Its LANES places are its lanes."""
+
     def __init__(self) -> None:
         super().__init__("Floats")
 
@@ -59,7 +64,7 @@ def _pointer(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -
 
 
 def _load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """The register that starts there, in a matrix with contiguous rows. Nothing checks where it ends."""
+    """The register that starts at `matrix[row, column]`. Rows must be contiguous; no bound is checked."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         return builder.load(_pointer(context, builder, signature, values), align=4)
@@ -99,8 +104,27 @@ def _clamped(_: Any, value: Any, limit: Any) -> Any:
     return kind(kind, numba.float32), generate
 
 
+def _larger(_: Any, left: Any, right: Any) -> Any:
+    """The larger value in each lane. `right` may be one number, and is taken where either is NaN."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        first, second = (spread(builder, one) for one in values)
+        return builder.select(builder.fcmp_ordered(">", first, second), first, second)
+
+    return _FLOATS(_FLOATS, _FLOATS if right == _FLOATS else numba.float32), generate
+
+
+def _from_integers(_: Any, value: Any) -> Any:
+    """A register that was loaded from an int32 matrix, converted to floats."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        return builder.sitofp(builder.bitcast(values[0], ir.VectorType(ir.IntType(32), LANES)), _REGISTER)
+
+    return _FLOATS(_FLOATS), generate
+
+
 def _paired(_: Any, low: Any, high: Any) -> Any:
-    """Both, rounded to bfloat16 with ties away from zero, in the two halves of each lane."""
+    """Two registers rounded to bfloat16, with ties away from zero, and packed as the halves of each lane."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         bits = ir.VectorType(ir.IntType(32), LANES)
@@ -129,7 +153,7 @@ def _fetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 
 def _stream(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
-    """Store past the caches, what will not be read for long. The place must be aligned to a register."""
+    """`store`, bypassing the caches, for what is read much later. The place must be aligned to a register."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
         stored = builder.store(values[3], _pointer(context, builder, signature, values), align=4 * LANES)
@@ -144,5 +168,7 @@ stream: Any = intrinsic(_stream)
 load: Any = intrinsic(_load)
 store: Any = intrinsic(_store)
 leading: Any = intrinsic(_leading)
+larger: Any = intrinsic(_larger)
+from_integers: Any = intrinsic(_from_integers)
 paired: Any = intrinsic(_paired)
 clamped: Any = intrinsic(_clamped)

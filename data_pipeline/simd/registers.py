@@ -9,7 +9,8 @@ from numba.extending import intrinsic
 
 #: Floats in a register. Rows are short, so wider ones would gain nothing.
 WIDTH = 8
-_REGISTER, _INDEX = ir.VectorType(ir.FloatType(), WIDTH), ir.IntType(64)
+_REGISTER = ir.VectorType(ir.FloatType(), WIDTH)
+_INDEX = ir.IntType(64)
 
 
 def _at(builder: ir.IRBuilder, start: Any, offset: Any) -> Any:
@@ -21,7 +22,7 @@ def _shuffled(builder: ir.IRBuilder, first: Any, second: Any, places: list[int])
 
 
 def _blend(_: Any, target: Any, source: Any, size: Any, scale: Any, accumulate: Any) -> Any:
-    """`size` is at least WIDTH. The last register is pulled back, and read before anything is written."""
+    """`blend` for WIDTH values or more. The last register overlaps the one before, so it is read first."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
         to, of = (context.make_array(signature.args[i])(context, builder, values[i]).data for i in range(2))
@@ -46,7 +47,7 @@ def _blend(_: Any, target: Any, source: Any, size: Any, scale: Any, accumulate: 
 
 
 def _transpose(_: Any, out: Any, matrix: Any, top: Any, left: Any) -> Any:
-    """The square of WIDTH rows and columns whose corner in `matrix` is given."""
+    """Transpose into `out` the square of WIDTH rows and columns that starts at `matrix[top, left]`."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
         def rows(which: int, top: Any, left: Any) -> list[Any]:

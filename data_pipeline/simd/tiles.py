@@ -32,7 +32,8 @@ class _Tile:
     def __init__(
         self, builder: ir.IRBuilder, arrays: list[Any], corner: Any, size: Any, register: Any
     ) -> None:
-        self.builder, self.register = builder, register
+        self.builder = builder
+        self.register = register
         self.out, self.a, self.b = arrays
         width = builder.extract_value(self.out.shape, 1)
         self.rows = [builder.add(corner[0], _INDEX(row)) for row in range(size[0])]
@@ -80,15 +81,16 @@ class _Tile:
 
 
 def float_panel(rows: int, vectors: int, lanes: int = LANES) -> Any:
-    """`a` and `b` hold float32, or both hold pairs of bfloat16 if the type of `a` is uint32.
+    """Make `panel(out, a, b, left, more)`, which fills `vectors` registers of `out` from column `left` on.
 
-    It takes three more arguments: whether to add to `out`, and twice an address and a stride to fetch by.
+    `a` and `b` hold float32, or both hold pairs of bfloat16 if the type of `a` is uint32. `more` says whether
+    to add to `out`, and then gives two pairs of an address and a stride to prefetch by.
     """
     return _panel(_sum_floats, (rows, vectors), ir.VectorType(ir.FloatType(), lanes))
 
 
 def byte_panel(rows: int, vectors: int) -> Any:
-    """Each int32 of `a` is four bytes from 0 to 127, and each of `b` four signed ones."""
+    """As `float_panel`. Each int32 of `a` is four bytes from 0 to 127, and each of `b` four signed ones."""
     return _panel(_sum_fours if HAS_BYTE_DOTS else _sum_bytes, (rows, vectors), _integers(32, LANES))
 
 
@@ -103,7 +105,8 @@ def _panel(emit: Any, size: tuple[int, int], register: ir.VectorType) -> Any:
             return
         # A tile needs every register, so it must not share them with its caller's variables.
         function.attributes.add("noinline")
-        function.linkage, builder = "linkonce_odr", ir.IRBuilder(function.append_basic_block())
+        function.linkage = "linkonce_odr"
+        builder = ir.IRBuilder(function.append_basic_block())
         arrays = [context.make_array(signature.args[i])(context, builder, function.args[i]) for i in range(3)]
         height = builder.extract_value(arrays[0].shape, 0)
         more = cgutils.unpack_tuple(builder, function.args[4])

@@ -11,7 +11,7 @@ order the projections that each reset gate needs are consecutive, and take one m
 
 import numpy as np
 
-from data_pipeline.simd import compiled
+from data_pipeline.simd import compiled_kernel
 
 _KINDS = 4
 _FORWARD_RESET, _BACKWARD_RESET = 1, 2
@@ -19,22 +19,33 @@ _FORWARD_RESET, _BACKWARD_RESET = 1, 2
 _KIND_OF_RESETS = 3, 0, 2, 1
 
 
-@compiled
 def plan_projections(
     job_edges: np.ndarray, edge_row: np.ndarray, block_jobs: np.ndarray, block_set: np.ndarray, rows: int
 ) -> tuple[np.ndarray, ...]:
     """The last four fields of a `Schedule`, from its earlier ones and the number of rows in its table."""
     size = len(edge_row)
-    edge_slot = np.empty(size, np.int64)
+    edge_slot, projection_row, projection_home = np.empty((3, size), np.int64)
     bounds = np.empty((len(block_set), _KINDS + 1), np.int64)
+    filled = edge_slot, projection_row, projection_home, bounds
+    room = tuple(np.empty((6, size), np.int32))
+    count = _plan(filled, job_edges, edge_row, block_jobs, block_set, room, np.full(rows, -1, np.int32))
+    return edge_slot, projection_row[:count], projection_home[:count], bounds
+
+
+@compiled_kernel
+def _plan(
+    filled: tuple[np.ndarray, ...],
+    job_edges: np.ndarray,
+    edge_row: np.ndarray,
+    block_jobs: np.ndarray,
+    block_set: np.ndarray,
+    room: tuple[np.ndarray, ...],
+    latest: np.ndarray,
+) -> int:
+    edge_slot, projection_row, projection_home, bounds = filled
     # These describe the projections in the order in which they are found.
-    row = np.empty(size, np.int32)
-    weight_set = np.empty(size, np.int32)
-    home = np.empty(size, np.int32)
-    resets = np.empty(size, np.int32)
     # A row's projections form a linked list, which starts at `latest` and goes on through `earlier`.
-    latest = np.full(rows, -1, np.int32)
-    earlier = np.empty(size, np.int32)
+    row, weight_set, home, resets, earlier, slot = room
     count = homes = 0
     for block in range(len(block_set)):
         first = bounds[block, 0] = count
@@ -62,13 +73,11 @@ def plan_projections(
         bounds[block, _KINDS] = count
 
     # Sort each block's projections by kind. Each kind's cursor ends as its upper bound.
-    projection_row = np.empty(count, np.int64)
-    projection_home = np.empty(count, np.int64)
-    slot = np.empty(count, np.int32)
     for block in range(len(block_set)):
         first, end = bounds[block, 0], bounds[block, _KINDS]
         cursors = bounds[block, 1:]
-        cursors[:] = first
+        for kind in range(_KINDS):
+            cursors[kind] = first
         for found in range(first, end):
             for kind in range(1, _KINDS):
                 cursors[kind] += _KIND_OF_RESETS[resets[found]] < kind
@@ -81,4 +90,4 @@ def plan_projections(
         for edge in range(job_edges[block_jobs[block]], job_edges[block_jobs[block + 1]]):
             if edge_slot[edge] >= 0:
                 edge_slot[edge] = slot[edge_slot[edge]]
-    return edge_slot, projection_row, projection_home, bounds
+    return count

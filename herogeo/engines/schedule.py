@@ -39,10 +39,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_pipeline.simd import compiled
+from data_pipeline.arrays import bounds
+from data_pipeline.simd import compiled_kernel
 from herogeo.engines.interface import Forest
 from herogeo.engines.projections import plan_projections
-from herogeo.engines.subtrees import distinct_subtrees
+from herogeo.engines.subtrees import Subtrees, distinct_subtrees
 
 #: The most children that one block reads: few enough for its gates to stay in the core's own cache.
 BLOCK_EDGES = 192
@@ -66,17 +67,40 @@ class Schedule(NamedTuple):
     projection_home: np.ndarray  #: (projections,) where it is kept for later blocks; -1 if none reads it
     block_projections: np.ndarray  #: (blocks, 5) bounds of the projections that each block makes, by kind
 
+    @classmethod
+    def empty(cls) -> "Schedule":
+        """The schedule of no trees, made without compiling anything."""
+        none, zero = np.zeros(0, np.int64), np.zeros(1, np.int64)
+        return cls(none, none, zero, none, zero, none, none, none, none, none, np.zeros((0, 5), np.int64))
+
 
 def schedule(forest: Forest, leaves: int, sets: int) -> Schedule:
     """The schedule of a forest that points into so many leaves and weight sets, in linear time.
 
     A malformed forest raises ValueError, so that no kernel ever reads out of bounds.
     """
-    subtree, used_leaves, *jobs = distinct_subtrees(*checked(forest), leaves, sets)
-    row, job_edges, edge_row, block_jobs, block_set, block_level = _arrange(subtree, len(used_leaves), *jobs)
-    rows = len(used_leaves) + len(job_edges) - 1
-    projections = plan_projections(job_edges, edge_row, block_jobs, block_set, rows)
-    return Schedule(row, used_leaves, job_edges, edge_row, block_jobs, block_set, block_level, *projections)
+    found = distinct_subtrees(*checked(forest), leaves, sets)
+    leaf_rows, jobs = len(found.used_leaves), len(found.job_set)
+    arity = np.diff(found.job_children)
+    # NumPy sorts small integers by radix.
+    keys = arity.max(initial=0) - arity, found.job_set, found.job_level
+    order = np.lexsort([key.astype(np.min_scalar_type(key.max(initial=0))) for key in keys])
+    # A leaf's subtree number is ~row, which is negative and so indexes this array from its end.
+    subtree_row = np.empty(jobs + leaf_rows, np.int64)
+    subtree_row[order] = np.arange(leaf_rows, leaf_rows + jobs)
+    subtree_row[jobs:] = np.arange(leaf_rows)[::-1]
+
+    job_edges = bounds(arity[order])
+    edge_row = np.empty(job_edges[-1], np.int64)
+    block_jobs = np.empty(jobs + 1, np.int64)
+    block_jobs = block_jobs[: _arrange(edge_row, block_jobs, found, order, subtree_row, job_edges) + 1]
+    firsts = order[block_jobs[:-1]]
+    block_set, block_level = found.job_set[firsts].astype(np.int64), found.job_level[firsts].astype(np.int64)
+    projections = plan_projections(job_edges, edge_row, block_jobs, block_set, leaf_rows + jobs)
+    row = subtree_row.take(found.subtree)
+    return Schedule(
+        row, found.used_leaves, job_edges, edge_row, block_jobs, block_set, block_level, *projections
+    )
 
 
 def checked(forest: Forest) -> Forest:
@@ -87,7 +111,7 @@ def checked(forest: Forest) -> Forest:
     return Forest(parent, key)
 
 
-@compiled
+@compiled_kernel
 def _is_ordered(parent: np.ndarray) -> bool:
     ordered = True
     for node in range(len(parent)):
@@ -95,69 +119,25 @@ def _is_ordered(parent: np.ndarray) -> bool:
     return ordered
 
 
-@compiled
+@compiled_kernel
 def _arrange(
-    subtree: np.ndarray,
-    leaves: int,
-    job_set: np.ndarray,
-    job_level: np.ndarray,
-    job_children: np.ndarray,
-    children: np.ndarray,
-) -> tuple[np.ndarray, ...]:
-    """Sort the jobs that `distinct_subtrees` found, give each its row, and cut them into blocks."""
-    jobs = len(job_set)
-    negative_arity = np.empty(jobs, np.int32)
-    for job in range(jobs):
-        negative_arity[job] = job_children[job] - job_children[job + 1]
-    order = _sorted(_sorted(_sorted(np.arange(jobs), negative_arity), job_set), job_level)
-
-    # A leaf's subtree number is ~row, which is negative and so indexes this array from its end.
-    subtree_row = np.empty(jobs + leaves, np.int64)
-    for leaf in range(leaves):
-        subtree_row[~leaf] = leaf
-    for place in range(jobs):
-        subtree_row[order[place]] = leaves + place
-    row = np.empty(len(subtree), np.int64)
-    for node in range(len(subtree)):
-        row[node] = subtree_row[subtree[node]]
-
-    job_edges = np.empty(jobs + 1, np.int64)
-    edge_row = np.empty(job_children[jobs], np.int64)
-    block_jobs = np.empty(jobs + 1, np.int64)
-    block_set = np.empty(jobs, np.int64)
-    block_level = np.empty(jobs, np.int64)
-    edges = blocks = job_edges[0] = 0
-    for place in range(jobs):
+    edge_row: np.ndarray,
+    block_jobs: np.ndarray,
+    found: Subtrees,
+    order: np.ndarray,
+    subtree_row: np.ndarray,
+    job_edges: np.ndarray,
+) -> int:
+    """Fill `edge_row` and `block_jobs` for the jobs in this order. Returns the number of blocks."""
+    _, _, job_set, job_level, job_children, children = found
+    blocks = first = 0
+    for place in range(len(order)):
         job = order[place]
-        for child in range(job_children[job], job_children[job + 1]):
-            edge_row[edges] = subtree_row[children[child]]
-            edges += 1
-        job_edges[place + 1] = edges
-        last = blocks - 1
-        is_alike = blocks > 0 and job_set[job] == block_set[last] and job_level[job] == block_level[last]
-        if not is_alike or edges > job_edges[block_jobs[last]] + BLOCK_EDGES:
-            block_jobs[blocks] = place
-            block_set[blocks] = job_set[job]
-            block_level[blocks] = job_level[job]
+        for position in range(job_children[job + 1] - job_children[job]):
+            edge_row[job_edges[place] + position] = subtree_row[children[job_children[job] + position]]
+        is_alike = job_set[job] == job_set[order[first]] and job_level[job] == job_level[order[first]]
+        if not place or not is_alike or job_edges[place + 1] > job_edges[first] + BLOCK_EDGES:
+            block_jobs[blocks] = first = place
             blocks += 1
-    block_jobs[blocks] = jobs
-    return row, job_edges, edge_row, block_jobs[: blocks + 1], block_set[:blocks], block_level[:blocks]
-
-
-@compiled
-def _sorted(order: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """`order`, stably sorted by `keys[order]`. This is a counting sort, so the keys must be small."""
-    least = most = 0
-    for key in keys:
-        least = min(least, key)
-        most = max(most, key)
-    starts = np.zeros(most - least + 2, np.int64)
-    for key in keys:
-        starts[key - least + 1] += 1
-    for key in range(1, len(starts)):
-        starts[key] += starts[key - 1]
-    result = np.empty(len(order), np.int64)
-    for item in order:
-        result[starts[keys[item] - least]] = item
-        starts[keys[item] - least] += 1
-    return result
+    block_jobs[blocks] = len(order)
+    return blocks

@@ -1,38 +1,61 @@
 """Finding a forest's distinct subtrees with a hash table, so that each is computed once."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from data_pipeline.simd import compiled, kernel
+from data_pipeline.simd import compiled_kernel, kernel
 
 
-@compiled
-def distinct_subtrees(parent: np.ndarray, key: np.ndarray, leaves: int, sets: int) -> tuple[np.ndarray, ...]:
-    """Number the subtrees in order of first appearance: jobs from 0 up, and leaves from -1 down.
+class Subtrees(NamedTuple):
+    """A forest's subtrees, numbered in order of first appearance: jobs from 0 up, and leaves from -1 down."""
 
-    Two subtrees are equal if they have the same key and equal children in the same order.
+    subtree: np.ndarray  #: (nodes,) each node's subtree number
+    used_leaves: np.ndarray  #: the key of leaf -1, of leaf -2, and so on
+    job_set: np.ndarray  #: (jobs,) each job's weight set
+    job_level: np.ndarray  #: (jobs,) each job's height
+    job_children: np.ndarray  #: (jobs + 1,) bounds of each job's entries in `children`
+    children: np.ndarray  #: the subtree numbers of the jobs' children
 
-    Returns:
-        subtree: (nodes,) each node's subtree number.
-        used_leaves: the key of leaf -1, of leaf -2, and so on.
-        job_set, job_level: (jobs,) each job's weight set and height.
-        job_children: (jobs + 1,) bounds of each job's entries in `children`.
-        children: the subtree numbers of the jobs' children.
-    """
+
+def distinct_subtrees(parent: np.ndarray, key: np.ndarray, leaves: int, sets: int) -> Subtrees:
+    """Number the subtrees. Two are equal if they have the same key and equal children in the same order."""
     size = len(parent)
-    # A node's children form a linked list, which starts at `youngest` and goes on through `elder`.
-    youngest = np.full(size, -1, np.int32)
-    elder = np.empty(size, np.int32)
-    subtree = np.empty(size, np.int32)
+    subtree, job_set, job_level, job_children, children, elder = np.empty((6, size + 1), np.int32)
     used_leaves = np.empty(size, np.int64)
-    job_set = np.empty(size, np.int32)
-    job_level = np.empty(size, np.int32)
-    job_children = np.empty(size + 1, np.int32)
-    children = np.empty(size, np.int32)
-    leaf_row = np.full(leaves, -1, np.int32)
-    hash_table = np.full(_table_size(size), -1, np.int32)
+    found = Subtrees(subtree[:size], used_leaves, job_set, job_level, job_children, children)
+    slots = 1 << (5 * size // 4).bit_length()
+    youngest, leaf_row, hash_table = (np.full(length, -1, np.int32) for length in (size, leaves, slots))
+    rows, jobs = _number(found, parent, key, sets, youngest, elder, leaf_row, hash_table)
+    return Subtrees(
+        found.subtree,
+        used_leaves[:rows],
+        job_set[:jobs],
+        job_level[:jobs],
+        job_children[: jobs + 1],
+        children,
+    )
+
+
+@compiled_kernel
+def _number(
+    found: Subtrees,
+    parent: np.ndarray,
+    key: np.ndarray,
+    sets: int,
+    youngest: np.ndarray,
+    elder: np.ndarray,
+    leaf_row: np.ndarray,
+    hash_table: np.ndarray,
+) -> tuple[int, int]:
+    """Fill `found`, and return the numbers of distinct leaves and of jobs.
+
+    A node's children form a linked list, which starts at `youngest` and goes on through `elder`.
+    """
+    subtree, used_leaves, job_set, job_level, job_children, children = found
     rows = jobs = job_children[0] = 0
-    for node in range(size):
-        if not 0 <= key[node] < (leaves if youngest[node] < 0 else sets):
+    for node in range(len(parent)):
+        if not 0 <= key[node] < (len(leaf_row) if youngest[node] < 0 else sets):
             raise ValueError("a node points outside the leaf vectors or the weight sets")
         if parent[node] >= 0:
             elder[node] = youngest[parent[node]]
@@ -75,7 +98,7 @@ def distinct_subtrees(parent: np.ndarray, key: np.ndarray, leaves: int, sets: in
             job_children[jobs + 1] = end
             jobs += 1
         subtree[node] = hash_table[slot]
-    return subtree, used_leaves[:rows], job_set[:jobs], job_level[:jobs], job_children[: jobs + 1], children
+    return rows, jobs
 
 
 @kernel
@@ -90,11 +113,3 @@ def _equal(values: np.ndarray, start: int, end: int, other_start: int, other_end
 def _mix(digest: int, value: int) -> int:
     digest = (digest ^ value) * 0x2545F4914F6CDD1D
     return digest ^ (digest >> 32)
-
-
-@kernel
-def _table_size(entries: int) -> int:
-    size = 16
-    while size < 1.25 * entries:
-        size *= 2
-    return size

@@ -5,6 +5,7 @@ so the spinning costs more than the sharing gains, and far more beside another p
 runs each operation on one thread, and gives whole batches or trees to its own threads, which sleep when idle.
 """
 
+import os
 import sys
 import threading
 from collections import deque
@@ -12,7 +13,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -98,6 +99,22 @@ def stream_in_threads(
                 yield waiting.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def side_by_side(work: Callable[[int], Result], count: int) -> list[Result]:
+    """`[work(0), ..., work(count - 1)]` at once, on standing threads. This suits short, compiled work.
+
+    The caller takes over any call whose thread has not yet been given a core.
+    """
+    others = {number: _standing_pool(os.getpid()).submit(work, number) for number in range(1, count)}
+    done = {0: work(0)} | {number: work(number) for number in reversed(others) if others[number].cancel()}
+    return [done[number] if number in done else others[number].result() for number in range(count)]
+
+
+@cache
+def _standing_pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, as a fork takes no thread along."""
+    return ThreadPoolExecutor(os.cpu_count(), f"herogeo-{process}")
 
 
 def _call(function: Callable[[Item], Result], inference: bool, gradients: bool, item: Item) -> Result:

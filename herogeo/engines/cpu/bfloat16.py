@@ -20,12 +20,15 @@ _FEWEST_ROWS = 16
 
 
 class Rounding(NamedTuple):
+    """The arrays in which a sweep rounds its operands."""
+
     pairs: np.ndarray  #: room for a left operand
     weights: np.ndarray  #: (sets, 3 half, 6 half), with W and U folded
     is_folded: np.ndarray  #: (sets,)
 
     @classmethod
     def for_blocks(cls, edges: int, dim: int, sets: int) -> "Rounding":
+        """Room for blocks of so many edges, and for so many weight sets."""
         pairs = recycled(edges, padded(dim)).view(np.uint32)
         return cls(pairs, recycled(sets, 3 * dim // 2, 3 * dim), np.zeros(sets, np.bool_))
 
@@ -40,8 +43,10 @@ def address_of(sets: np.ndarray, which: int, rounding: Rounding | None) -> np.in
 
 @kernel
 def fold_set(sets: np.ndarray, which: int, dim: int, rounding: Rounding | None) -> None:
+    """With `rounding`, keep a folded copy of a weight set, unless there is one."""
     if rounding is not None and not rounding.is_folded[which]:
-        weight, folded = matrix_at(sets[which], 3 * dim // 2, 3 * dim), rounding.weights[which]
+        weight = matrix_at(sets[which], 3 * dim // 2, 3 * dim)
+        folded = rounding.weights[which]
         _fold(folded[:dim], weight[:dim])
         _fold(folded[dim:], weight[dim:])
         rounding.is_folded[which] = True
@@ -49,6 +54,7 @@ def fold_set(sets: np.ndarray, which: int, dim: int, rounding: Rounding | None) 
 
 @kernel
 def fold(matrix: np.ndarray, rounding: Rounding | None) -> None:
+    """With `rounding`, fold a matrix in place."""
     if rounding is not None:
         _fold(matrix, matrix)
 
@@ -76,7 +82,7 @@ def multiply(
 def add_gradient(
     total: np.ndarray, a: np.ndarray, b: np.ndarray, rounding: Rounding | None, soon: Soon = NOTHING_SOON
 ) -> None:
-    """`total += a.T @ b`, which may spoil `b`."""
+    """`total += a.T @ b`, which may overwrite `b`."""
     half = len(b) // 2
     if rounding is not None and len(b) >= _FEWEST_ROWS:
         pairs = rounding.pairs[:half, : a.shape[1]]
@@ -97,7 +103,7 @@ def _fold(folded: np.ndarray, matrix: np.ndarray) -> None:
 
 @kernel
 def _pair(pairs: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
-    """The last register is pulled back, and read before anything is written."""
+    """Round two matrices into pairs. The last register overlaps the one before, so it is read first."""
     last = pairs.shape[1] - LANES
     for row in range(len(pairs)):
         tail = paired(load(low, row, last), load(high, row, last))

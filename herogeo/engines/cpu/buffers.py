@@ -1,4 +1,4 @@
-"""What a lane of the fused engine works in. A row of gates or states is padded to whole registers."""
+"""The arrays that one thread's sweep works in. A row of gates or states is padded to whole registers."""
 
 from typing import NamedTuple
 
@@ -30,47 +30,55 @@ class Scratch(NamedTuple):
 
     @classmethod
     def for_schedule(cls, plan: Schedule, dim: int) -> "Scratch":
-        edges, half = int(np.diff(plan.job_edges[plan.block_jobs]).max(initial=0)), dim // 2
+        """Room for the schedule's largest block."""
+        edges = int(np.diff(plan.job_edges[plan.block_jobs]).max(initial=0))
+        half = dim // 2
         homes = int(plan.projection_home.max(initial=-1)) + 1
         pages = recycled(len(cls._fields) - 2, edges, padded(half))
         pages[:] = 0  # stray bits in the padding could be denormals, which some processors are slow on
         return cls(recycled(edges, dim), recycled(edges + homes, padded(5 * half + padded(half))), *pages)
 
 
-class Sums(NamedTuple):
-    """One lane's gradients."""
+class Gradients(NamedTuple):
+    """One partition's gradients, and what the backward sweep keeps while it finds them."""
 
     table: np.ndarray  #: with spare rows, as a register may reach past the last
     weights: np.ndarray  #: (sets, 3 half, 6 half)
-    turned: np.ndarray  #: (sets, 6 half, dim + half): the weights themselves, transposed
+    transposed: np.ndarray  #: (sets, 6 half, dim + half): the weights themselves, transposed
     is_cleared: np.ndarray  #: (sets,) whether `weights` is ready to be added to
-    is_turned: np.ndarray  #: (sets, PARTS + 1): which parts of W, and U, are filled in; a tag needs just one
+    is_transposed: (
+        np.ndarray
+    )  #: (sets, PARTS + 1): which parts of W, and U, are filled in; a tag needs just one
 
     @classmethod
-    def starting_from(cls, d_table: np.ndarray, sets: int) -> "Sums":
-        (rows, dim), half = d_table.shape, d_table.shape[1] // 2
+    def starting_from(cls, d_table: np.ndarray, sets: int) -> "Gradients":
+        """Start from a copy of the output's gradient, (rows, dim), with room for so many weight sets."""
+        rows, dim = d_table.shape
+        half = dim // 2
         table = recycled(rows + LANES, dim)
         table[:rows] = d_table
-        turned = recycled(sets, 3 * dim, padded(dim) + padded(half))
+        transposed = recycled(sets, 3 * dim, padded(dim) + padded(half))
         done = np.zeros(sets, np.bool_), np.zeros((sets, PARTS + 1), np.bool_)
-        return cls(table, recycled(sets, 3 * half, 3 * dim), turned, *done)
+        return cls(table, recycled(sets, 3 * half, 3 * dim), transposed, *done)
 
 
 def new_tape(plan: Schedule, dim: int, recording: bool) -> np.ndarray:
-    """What the way back needs of each step: block by block, one direction after the other."""
+    """The tape holds what the backward sweep needs of each GRU step: by block, then by direction."""
     rows = 2 * tape_rows(len(plan.job_edges) - 1, len(plan.edge_row))
     return recycled(rows * recording, padded(dim // 2))
 
 
 @compiled_kernel
-def start_sets(total: Sums, first: int, step: int) -> None:
+def start_sets(total: Gradients, first: int, step: int) -> None:
+    """Of every `step`th weight set from `first` on, zero the gradient if no block has written it."""
     for which in range(first, len(total.weights), step):
         if not total.is_cleared[which]:
             clear(total.weights[which])
 
 
 @compiled_kernel
-def add_sets(total: Sums, other: Sums, first: int, step: int) -> None:
+def add_sets(total: Gradients, other: Gradients, first: int, step: int) -> None:
+    """Add another partition's gradients of those sets to the total."""
     for which in range(first, len(total.weights), step):
         for row in range(other.weights.shape[1] if other.is_cleared[which] else 0):
             blend(total.weights[which, row], other.weights[which, row], np.float32(1), True)
@@ -78,6 +86,7 @@ def add_sets(total: Sums, other: Sums, first: int, step: int) -> None:
 
 @kernel
 def clear(array: np.ndarray) -> None:
+    """Fill with zeros."""
     flat = array.flat
     for i in range(array.size):
         flat[i] = 0
@@ -85,9 +94,11 @@ def clear(array: np.ndarray) -> None:
 
 @kernel
 def padded(width: int) -> int:
+    """The width, rounded up to whole registers."""
     return width + -width % LANES
 
 
 @kernel
 def tape_rows(jobs: int, edges: int) -> int:
+    """The rows that one direction of so many jobs and edges takes on the tape."""
     return FIRST_ROWS * jobs + LATER_ROWS * (edges - jobs)

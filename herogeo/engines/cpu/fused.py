@@ -1,4 +1,4 @@
-"""The fused engine: a whole forest in one compiled sweep a core, behind one autograd function."""
+"""The fused engine: each thread sweeps its trees in one compiled call, behind one autograd function."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,92 +8,117 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from data_pipeline.simd.compiling import compile_ahead
 from herogeo.engines.cpu import kernels
 from herogeo.engines.cpu.bfloat16 import Rounding
-from herogeo.engines.cpu.buffers import Scratch, Sums, add_sets, new_tape, start_sets
-from herogeo.engines.cpu.lanes import plan_lanes, side_by_side
+from herogeo.engines.cpu.buffers import Gradients, Scratch, add_sets, new_tape, start_sets
 from herogeo.engines.cpu.memory import recycled
-from herogeo.engines.interface import Forest, NodeVectors, can_be_paired
+from herogeo.engines.cpu.partitions import Partitions, partition
+from herogeo.engines.interface import Forest, NodeVectors, Weights, can_be_paired
 from herogeo.engines.schedule import Schedule
+from herogeo.engines.threads import side_by_side, thread_count
 
 
-def encode(
-    leaves: Tensor, forest: Forest, weights: Tensor | Sequence[Tensor], rounded: bool = False
-) -> NodeVectors:
-    """`rounded` takes the operands of the products in bfloat16, at widths that allow it."""
-    dim, sets = leaves.shape[1], [weight.contiguous() for weight in weights]
-    fitting = ((3 * dim // 2, 3 * dim), torch.float32, True)
-    if dim % 2 or any((weight.shape, weight.dtype, weight.is_cpu) != fitting for weight in sets):
-        raise ValueError(f"leaf vectors of width {dim} need float32 weights of {fitting[0]} on the CPU")
+def encode(leaves: Tensor, forest: Forest, weights: Weights, rounded: bool = False) -> NodeVectors:
+    """Every node's vector; see `interface`. With `rounded`, products are in bfloat16 if the width allows."""
+    dim = leaves.shape[1]
+    sets = [weight.contiguous() for weight in weights]
+    shape = 3 * dim // 2, 3 * dim
+    if dim % 2 or not all(one.shape == shape and one.dtype == torch.float32 and one.is_cpu for one in sets):
+        raise ValueError(f"leaf vectors of width {dim} need float32 weights of {shape} on the CPU")
     rounded &= can_be_paired(dim)
-    plans, edges, row = plan_lanes(forest, len(leaves), len(sets))
-    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (leaves, *sets)):
-        table = _Sweep.apply(plans, edges, rounded, leaves, *sets)
+    recording = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (leaves, *sets))
+    if recording and thread_count() > 1:
+        compile_ahead(compile_backward, rounded)
+    if recording and rounded:  # validation will be in float32
+        expect_inference()
+    parts = partition(forest, len(leaves), len(sets))
+    if recording:
+        table = _Sweep.apply(parts, rounded, leaves, *sets)
     else:
-        table = _forward(plans, edges, leaves, sets, recording=False, rounded=rounded)[0]
-    return NodeVectors(table, torch.from_numpy(row))
+        table = _forward(parts, leaves, sets, recording=False, rounded=rounded)[0]
+    return NodeVectors(table, torch.from_numpy(parts.row))
+
+
+def expect_inference() -> None:
+    """Say that this run will encode trees later. On a first run, a spare core then compiles the kernel."""
+    if thread_count() > 1:
+        compile_ahead(compile_forward)
+
+
+def compile_forward() -> None:
+    """Compile the float32 forward sweep, by running it on no trees."""
+    plan, empty = Schedule.empty(), recycled(0, 2)
+    kernels.forward(plan, _addresses([]), empty, empty, empty, *_rooms(plan, 2, 0, rounded=False))
+
+
+def compile_backward(rounded: bool) -> None:
+    """Compile the backward sweep, by running it on no trees."""
+    plan, empty = Schedule.empty(), recycled(0, 2)
+    gradients = Gradients.starting_from(empty, 0)
+    kernels.backward(plan, _addresses([]), empty, empty, *_rooms(plan, 2, 0, rounded), gradients, False)
 
 
 def _forward(
-    plans: list[Schedule],
-    edges: np.ndarray,
-    leaves: Tensor,
-    sets: Sequence[Tensor],
-    recording: bool,
-    rounded: bool,
+    parts: Partitions, leaves: Tensor, sets: Sequence[Tensor], recording: bool, rounded: bool
 ) -> list[Tensor]:
-    """The table, and then each lane's tape."""
-    dim, vectors, addresses = leaves.shape[1], leaves.detach().contiguous().numpy(), _addresses(sets)
-    table = recycled(int(edges[-1]), dim)
+    """The table, and then each partition's tape."""
+    dim = leaves.shape[1]
+    vectors = leaves.detach().contiguous().numpy()
+    addresses = _addresses(sets)
+    table = recycled(int(parts.edges[-1]), dim)
 
-    def sweep(lane: int) -> np.ndarray:
-        plan, rows = plans[lane], table[edges[lane] : edges[lane + 1]]
+    def sweep(number: int) -> np.ndarray:
+        plan = parts.plans[number]
         tape = new_tape(plan, dim, recording)
-        kernels.forward(plan, addresses, vectors, rows, tape, *_rooms(plan, dim, len(sets), rounded))
+        rooms = _rooms(plan, dim, len(sets), rounded)
+        kernels.forward(plan, addresses, vectors, table[parts.rows(number)], tape, *rooms)
         return tape
 
-    return [torch.from_numpy(array) for array in (table, *side_by_side(sweep, len(plans)))]
+    return [torch.from_numpy(array) for array in (table, *side_by_side(sweep, len(parts.plans)))]
 
 
 class _Sweep(torch.autograd.Function):
     @staticmethod
-    def forward(
-        context: Any, plans: list[Schedule], edges: np.ndarray, rounded: bool, leaves: Tensor, *sets: Tensor
-    ) -> Tensor:
-        table, *tapes = _forward(plans, edges, leaves, sets, recording=True, rounded=rounded)
+    def forward(context: Any, parts: Partitions, rounded: bool, leaves: Tensor, *sets: Tensor) -> Tensor:
+        table, *tapes = _forward(parts, leaves, sets, recording=True, rounded=rounded)
         context.save_for_backward(table, *tapes, *sets)
-        context.plans, context.edges, context.leaf_shape = plans, edges, leaves.shape
+        context.parts = parts
         context.rounded = rounded
+        context.leaf_shape = leaves.shape
         return table
 
     @staticmethod
     @once_differentiable
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        plans, edges, (table, *saved) = context.plans, context.edges, context.saved_tensors
-        lanes, dim, to_leaves = len(plans), table.shape[1], context.needs_input_grad[3]
-        addresses = _addresses(saved[lanes:])
+    def backward(context: Any, d_table: Tensor) -> tuple[Tensor | None, ...]:
+        parts, count = context.parts, len(context.parts.plans)
+        table, *saved = context.saved_tensors
+        tapes, addresses = saved[:count], _addresses(saved[count:])
+        to_leaves = context.needs_input_grad[2]
 
-        def sweep(lane: int) -> Sums:
-            plan, rows = plans[lane], slice(edges[lane], edges[lane + 1])
-            sums = Sums.starting_from(gradient.numpy()[rows], len(addresses))
-            recorded = table.detach().numpy()[rows], saved[lane].numpy()
-            rooms = _rooms(plan, dim, len(addresses), context.rounded)
-            kernels.backward(plan, addresses, *recorded, *rooms, sums, to_leaves)
-            return sums
+        def sweep(number: int) -> Gradients:
+            plan, rows = parts.plans[number], parts.rows(number)
+            gradients = Gradients.starting_from(d_table.numpy()[rows], len(addresses))
+            recorded = table.detach().numpy()[rows], tapes[number].numpy()
+            rooms = _rooms(plan, table.shape[1], len(addresses), context.rounded)
+            kernels.backward(plan, addresses, *recorded, *rooms, gradients, to_leaves)
+            return gradients
 
-        total, *others = each = side_by_side(sweep, lanes)
+        total, *others = each = side_by_side(sweep, count)
 
-        def add_up(lane: int) -> None:
-            start_sets(total, lane, lanes)
+        def add_up(number: int) -> None:
+            start_sets(total, number, count)
             for other in others:
-                add_sets(total, other, lane, lanes)
+                add_sets(total, other, number, count)
 
-        side_by_side(add_up, lanes)
-        d_leaves = np.zeros(context.leaf_shape, np.float32) if to_leaves else None
-        for plan, sums in zip(plans, each, strict=True) if d_leaves is not None else ():
-            kernels.add_rows(d_leaves, plan.leaves, sums.table)
+        side_by_side(add_up, count)
         d_sets = torch.from_numpy(total.weights).unbind()
-        return None, None, None, None if d_leaves is None else torch.from_numpy(d_leaves), *d_sets
+        if not to_leaves:
+            return None, None, None, *d_sets
+        d_leaves = np.zeros(context.leaf_shape, np.float32)
+        for plan, gradients in zip(parts.plans, each, strict=True):
+            kernels.add_rows(d_leaves, plan.leaves, gradients.table)
+        return None, None, torch.from_numpy(d_leaves), *d_sets
 
 
 def _rooms(plan: Schedule, dim: int, sets: int, rounded: bool) -> tuple[Scratch, Rounding | None]:

@@ -9,13 +9,13 @@ from data_pipeline.simd.floats import fetch
 from data_pipeline.simd.registers import matrix_at
 from herogeo.engines.cpu import bfloat16, buffers, steps
 from herogeo.engines.cpu.bfloat16 import Rounding, add_gradient, address_of, fold, fold_set, multiply
-from herogeo.engines.cpu.buffers import PARTS, Scratch, Sums, clear, padded, tape_rows
+from herogeo.engines.cpu.buffers import PARTS, Gradients, Scratch, clear, padded, tape_rows
 from herogeo.engines.cpu.steps import Direction
 from herogeo.engines.interface import RESET
 from herogeo.engines.schedule import Schedule
 
 _ONE = np.float32(1)
-#: A table's rows are read in no order that the processor could foresee, so they are asked for this early.
+#: A table's rows are read in no order that the processor could foresee, so they are prefetched so far ahead.
 _LEAD = 6
 _sweep = partial(compiled_kernel, helpers=(bfloat16.__file__, buffers.__file__, steps.__file__))
 
@@ -34,24 +34,27 @@ def forward(
 
     With `rounding`, the products are in bfloat16.
     """
-    dim, half, blocks = table.shape[1], table.shape[1] // 2, len(plan.block_set)
+    dim, half = table.shape[1], table.shape[1] // 2
+    blocks = len(plan.block_set)
     _gather(table, leaves, plan.leaves)
     for block in range(blocks):
         which, coming = plan.block_set[block], plan.block_set[min(block + 1, blocks - 1)]
         fold_set(sets, which, dim, rounding)
-        weight, made = matrix_at(address_of(sets, which, rounding), 3 * half, 3 * dim), _made(plan, block)
+        made = _made(plan.block_projections[block])
+        weight = matrix_at(address_of(sets, which, rounding), 3 * half, 3 * dim)
         next_weight = matrix_at(address_of(sets, coming, rounding), 3 * half, 3 * dim)
         _gather(room.children, table, plan.projection_row[made])
         for part in range(PARTS):
-            rows, columns = _projected(plan, block, part, dim)
-            out, soon = room.projections[rows, columns], _soon(part, next_weight, coming != which, tape[:0])
+            rows, columns = _projected(plan.block_projections[block], part, dim)
+            out = room.projections[rows, columns]
+            soon = _soon(part, next_weight, coming != which, tape[:0])
             multiply(out, room.children[rows], weight[:dim, columns], False, rounding, soon)
         for place, home in enumerate(plan.projection_home[made]):
             if home >= 0:
                 blend(room.projections[~home], room.projections[place], _ONE, False)
         for side in range(2):
             means = table[len(plan.leaves) + plan.block_jobs[block] :, side * half : (side + 1) * half]
-            steps.run(_direction(plan, block, side, half, tape, rounding), weight[dim:], room, means)
+            steps.forward(_direction(plan, block, side, half, tape, rounding), weight[dim:], room, means)
 
 
 @_sweep
@@ -62,56 +65,62 @@ def backward(
     tape: np.ndarray,
     room: Scratch,
     rounding: Rounding | None,
-    sums: Sums,
+    gradients: Gradients,
     to_leaves: bool,
 ) -> None:
-    """Complete `sums`, whose table comes in as the gradient of the output."""
+    """Complete `gradients`, whose table comes in as the gradient of the output."""
     dim, half = table.shape[1], table.shape[1] // 2
     clear(room.projections)
     for block in range(len(plan.block_set) - 1, -1, -1):
         which, coming = plan.block_set[block], plan.block_set[max(block - 1, 0)]
-        made, job, d_weight = _made(plan, block), plan.block_jobs[block], sums.weights[which]
-        w_turned, u_turned = sums.turned[which, :, :dim], sums.turned[which, :, padded(dim) :][:, :half]
-        weight, is_turned = matrix_at(sets[which], 3 * half, 3 * dim), sums.is_turned[which]
-        if not sums.is_cleared[which]:
+        made = _made(plan.block_projections[block])
+        job = plan.block_jobs[block]
+        weight, d_weight = matrix_at(sets[which], 3 * half, 3 * dim), gradients.weights[which]
+        transposed = gradients.transposed[which]
+        w_t, u_t = transposed[:, :dim], transposed[:, padded(dim) : padded(dim) + half]
+        is_transposed = gradients.is_transposed[which]
+        if not gradients.is_cleared[which]:
             clear(d_weight)
-            sums.is_cleared[which] = True
-        if not is_turned[PARTS] and plan.job_edges[job + 1] - plan.job_edges[job] > 1:
-            transpose(u_turned, weight[dim:])
+            gradients.is_cleared[which] = True
+        if not is_transposed[PARTS] and plan.job_edges[job + 1] - plan.job_edges[job] > 1:
+            transpose(u_t, weight[dim:])
             for top in range(0, 3 * dim, half):
-                fold(u_turned[top : top + half], rounding)
-            is_turned[PARTS] = True
+                fold(u_t[top : top + half], rounding)
+            is_transposed[PARTS] = True
 
         clear(room.projections[: made.stop - made.start])
         for place, home in enumerate(plan.projection_home[made]):
-            if home >= 0:  # every later block has had its say
+            if home >= 0:  # all later blocks have added their gradients there
                 blend(room.projections[place], room.projections[~home], _ONE, False)
         for side in range(2):
             way = _direction(plan, block, side, half, tape, rounding)
-            steps.unwind(way, u_turned, room, sums.table[len(plan.leaves) + job :], d_weight[dim:])
+            steps.backward(way, u_t, room, gradients.table[len(plan.leaves) + job :], d_weight[dim:])
 
         next_tape = tape[_taped(plan, max(block - 1, 0))]
         if to_leaves or plan.block_level[block] > 1:
             early, next_tape = next_tape[: len(next_tape) // 2], next_tape[len(next_tape) // 2 :]
             for part in range(PARTS):
-                rows, columns = _projected(plan, block, part, dim)
-                d_part, soon = room.projections[rows, columns], _soon(part, d_weight[:dim], True, early)
-                if len(d_part) and not is_turned[part]:
-                    transpose(w_turned[columns], weight[:dim, columns])
-                    fold(w_turned[columns], rounding)
-                    is_turned[part] = True
-                multiply(room.children[rows], d_part, w_turned[columns], part > 0, rounding, soon)
-            add_rows(sums.table, plan.projection_row[made], room.children)
+                rows, columns = _projected(plan.block_projections[block], part, dim)
+                d_part = room.projections[rows, columns]
+                soon = _soon(part, d_weight[:dim], True, early)
+                if len(d_part) and not is_transposed[part]:
+                    transpose(w_t[columns], weight[:dim, columns])
+                    fold(w_t[columns], rounding)
+                    is_transposed[part] = True
+                multiply(room.children[rows], d_part, w_t[columns], part > 0, rounding, soon)
+            add_rows(gradients.table, plan.projection_row[made], room.children)
         _gather(room.children, table, plan.projection_row[made])
-        needed = (sums.turned if sums.is_cleared[coming] else sums.weights)[coming]
+        needed = (gradients.transposed if gradients.is_cleared[coming] else gradients.weights)[coming]
         for part in range(PARTS):
-            rows, columns = _projected(plan, block, part, dim)
-            d_part, soon = room.projections[rows, columns], _soon(part, needed, coming != which, next_tape)
+            rows, columns = _projected(plan.block_projections[block], part, dim)
+            d_part = room.projections[rows, columns]
+            soon = _soon(part, needed, coming != which, next_tape)
             add_gradient(d_weight[:dim, columns], room.children[rows], d_part, rounding, soon)
 
 
 @compiled_kernel
 def add_rows(table: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+    """`table[rows[i]] += values[i]` for each i."""
     for place in range(len(rows)):
         _fetch_row(table, rows, place)
         blend(table[rows[place]], values[place], _ONE, True)
@@ -134,9 +143,9 @@ def _taped(plan: Schedule, block: int) -> slice:
 
 
 @inlined
-def _soon(part: int, weight: np.ndarray, is_far: bool, tape: np.ndarray) -> Soon:
-    """What a block's first product, which is its largest, is to fetch for later ones."""
-    weight_span = np.int64(weight.ctypes.data), weight.nbytes * (is_far and not part)
+def _soon(part: int, weight: np.ndarray, is_uncached: bool, tape: np.ndarray) -> Soon:
+    """What a block's first and largest product prefetches: part of the tape, and weights if not cached."""
+    weight_span = np.int64(weight.ctypes.data), weight.nbytes * (is_uncached and not part)
     return weight_span, (np.int64(tape.ctypes.data), tape.nbytes * (not part))
 
 
@@ -155,9 +164,8 @@ def _fetch_row(table: np.ndarray, rows: np.ndarray, place: int) -> None:
 
 
 @kernel
-def _projected(plan: Schedule, block: int, part: int, dim: int) -> tuple[slice, slice]:
+def _projected(bounds: np.ndarray, part: int, dim: int) -> tuple[slice, slice]:
     """Rows and columns of a block's projections: those of all steps, then each direction's reset gate."""
-    bounds = plan.block_projections[block]
     if not part:
         return slice(0, bounds[-1] - bounds[0]), slice(0, RESET * dim)
     left = RESET * dim + (part - 1) * dim // 2
@@ -165,5 +173,6 @@ def _projected(plan: Schedule, block: int, part: int, dim: int) -> tuple[slice, 
 
 
 @kernel
-def _made(plan: Schedule, block: int) -> slice:
-    return slice(plan.block_projections[block, 0], plan.block_projections[block, -1])
+def _made(bounds: np.ndarray) -> slice:
+    """The projections that a block computes, from its row of `block_projections`."""
+    return slice(bounds[0], bounds[-1])

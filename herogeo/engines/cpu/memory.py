@@ -3,15 +3,16 @@
 import math
 import os
 from collections import deque
-from contextlib import suppress
 from weakref import finalize
 
 import numpy as np
 
+from data_pipeline.arrays import aligned
+
 #: In floats. The allocator itself keeps smaller ones, and larger ones are too much to hold on to.
 _SMALLEST, _LARGEST = 2**17, 2**25
-#: Each lane of a sweep needs arrays of the same sizes.
-_LANES = os.cpu_count() or 1
+#: Each thread needs arrays of the same sizes.
+_THREADS = os.cpu_count() or 1
 #: Idle memory by its size. Appending and popping are atomic, so threads need no lock.
 _idle: dict[int, deque[memoryview]] = {}
 
@@ -20,18 +21,14 @@ def recycled(*shape: int) -> np.ndarray:
     """Like `np.empty`, for float32, starting on a cache line."""
     size = math.prod(shape)
     if not _SMALLEST <= size <= _LARGEST:
-        return _aligned(size).reshape(shape)
-    room, memory = 1 << (size - 1).bit_length(), None
-    idle = _idle.setdefault(room, deque(maxlen=max(_LARGEST // room, _LANES)))
-    with suppress(IndexError):
+        return aligned(shape, np.float32)
+    room = 1 << (size - 1).bit_length()
+    idle = _idle.setdefault(room, deque(maxlen=max(_LARGEST // room, _THREADS)))
+    try:
         memory = idle.pop()
-    memory = memory or _aligned(room).data
+    except IndexError:
+        memory = aligned((room,), np.float32).data
     # Every view refers to this array, so it dies last.
     array = np.frombuffer(memory, np.float32, size)
     finalize(array, idle.append, memory)
     return array.reshape(shape)
-
-
-def _aligned(size: int) -> np.ndarray:
-    spacious = np.empty(size + 16, np.float32)
-    return spacious[-spacious.ctypes.data % 64 // 4 :][:size]

@@ -19,6 +19,8 @@ _ONE = np.float32(1)
 
 
 class Direction(NamedTuple):
+    """One of the two GRUs of a block."""
+
     edges: np.ndarray  #: (jobs + 1,) bounds of the block's jobs in `edge_slot`
     edge_slot: np.ndarray
     side: int  #: 0 reads the children from the left, and 1 from the right
@@ -28,11 +30,13 @@ class Direction(NamedTuple):
 
 
 @kernel
-def run(way: Direction, u: np.ndarray, room: Scratch, out: np.ndarray) -> None:
-    """Write each job's mean state to `out`."""
-    edges, half, tape, given = way.edges, way.half, way.tape, room.projections
+def forward(way: Direction, u: np.ndarray, room: Scratch, out: np.ndarray) -> None:
+    """Run the GRU over each job's children, and write the mean of its states to `out`."""
+    edges, half, tape = way.edges, way.half, way.tape
+    given = room.projections
     z_at, c_at, r_at = _starts(way)
-    alive, recording = len(edges) - 1, len(tape) > 0
+    alive = len(edges) - 1
+    recording = len(tape) > 0
     for job in range(alive):  # h is zero: no recurrent product, no reset gate
         slot, coming = _slot(way, job, 0, len(given)), _slot(way, min(job + 3, alive - 1), 0, len(given))
         for i in range(0, half, LANES):
@@ -82,19 +86,23 @@ def run(way: Direction, u: np.ndarray, room: Scratch, out: np.ndarray) -> None:
 
 
 @kernel
-def unwind(way: Direction, turned: np.ndarray, room: Scratch, d_out: np.ndarray, d_u: np.ndarray) -> None:
-    """Hand `d_out` back through the steps, to the projections and to U. `turned` is U, transposed."""
-    edges, half, tape, d_given = way.edges, way.half, way.tape, room.projections
+def backward(way: Direction, u_t: np.ndarray, room: Scratch, d_out: np.ndarray, d_u: np.ndarray) -> None:
+    """Propagate `d_out` through the steps, to the projections and to U. `u_t` is U transposed."""
+    edges, half, tape = way.edges, way.half, way.tape
+    d_given = room.projections
     z_at, c_at, r_at = _starts(way)
-    jobs, carried = len(edges) - 1, 0
+    jobs = len(edges) - 1
+    carried = 0  # the jobs that have a later step, whose gradient they carry
     later = end = edges[jobs] - edges[0] - jobs
     for step in range(edges[1] - edges[0] - 1, 0, -1):
         alive = carried
         while alive < jobs and edges[alive + 1] - edges[alive] > step:
             alive += 1
-        first, top = end - alive, FIRST_ROWS * jobs + LATER_ROWS * (end - alive)
+        first = end - alive
+        top = FIRST_ROWS * jobs + LATER_ROWS * first
         for job in range(alive):
-            slot, at = _slot(way, job, step, len(d_given)), top + LATER_ROWS * job
+            slot = _slot(way, job, step, len(d_given))
+            at = top + LATER_ROWS * job
             for i in range(0, half, LANES):
                 d = _arriving(way, d_out, room.states, job, i, job < carried)
                 z, c = load(tape, at + UPDATE, i), load(tape, at + CANDIDATE, i)
@@ -107,9 +115,10 @@ def unwind(way: Direction, turned: np.ndarray, room: Scratch, d_out: np.ndarray,
                 _add(d_given, slot, z_at + i, leading(d_z, half - i))
                 _add(d_given, slot, c_at + i, leading(d_c, half - i))
         d_states, d_gated = room.states[:alive, :half], room.totals[:alive, :half]
-        multiply(d_gated, room.candidate[first:end, :half], turned[c_at : c_at + half], False, way.rounding)
+        multiply(d_gated, room.candidate[first:end, :half], u_t[c_at : c_at + half], False, way.rounding)
         for job in range(alive):
-            slot, at = _slot(way, job, step, len(d_given)), top + LATER_ROWS * job
+            slot = _slot(way, job, step, len(d_given))
+            at = top + LATER_ROWS * job
             for i in range(0, half, LANES):
                 r, h, d = load(tape, at + RESET, i), load(tape, at + BEFORE, i), load(room.totals, job, i)
                 d_r = d * r * h * (_ONE - r)
@@ -117,11 +126,13 @@ def unwind(way: Direction, turned: np.ndarray, room: Scratch, d_out: np.ndarray,
                 store(room.gated, first + job, i, r * h)
                 _add(room.states, job, i, d * r)
                 _add(d_given, slot, r_at + i, leading(d_r, half - i))
-        multiply(d_states, room.update[first:end, :half], turned[z_at : z_at + half], True, way.rounding)
-        multiply(d_states, room.reset[first:end, :half], turned[r_at : r_at + half], True, way.rounding)
-        end, carried = first, alive
+        multiply(d_states, room.update[first:end, :half], u_t[z_at : z_at + half], True, way.rounding)
+        multiply(d_states, room.reset[first:end, :half], u_t[r_at : r_at + half], True, way.rounding)
+        end = first
+        carried = alive
     for job in range(jobs):
-        slot, at = _slot(way, job, 0, len(d_given)), FIRST_ROWS * job
+        slot = _slot(way, job, 0, len(d_given))
+        at = FIRST_ROWS * job
         for i in range(0, half, LANES):
             d = _arriving(way, d_out, room.states, job, i, job < carried)
             z, c = load(tape, at + UPDATE, i), load(tape, at + CANDIDATE, i)

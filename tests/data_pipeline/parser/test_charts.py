@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_pipeline.parser.charts import best_binary_trees, best_heads, best_phrases, span_probabilities
+from data_pipeline.parser.charts import best_binary_trees, best_heads, best_phrases
+from data_pipeline.parser.span_odds import span_probabilities
 
 sizes, seeds = st.integers(1, 5), st.integers(0, 10_000)
 

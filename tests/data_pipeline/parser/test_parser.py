@@ -8,6 +8,7 @@ from data_pipeline.documents import Documents
 from data_pipeline.formats.brackets import write_brackets
 from data_pipeline.jobs import preprocess
 from data_pipeline.jobs.preprocess import parse_in_parts
+from data_pipeline.parser import discourse, parser
 from data_pipeline.parser.assemble import assemble
 from data_pipeline.parser.canonical import canonical, is_blank
 from data_pipeline.parser.tokens import draft, tokenize
@@ -157,3 +158,29 @@ def test_a_phrase_that_crosses_a_unit_is_shared_out():
     ((parent, _, label),) = assemble(tags, phrases, np.array([0, 2]), Spans.of([(0, 4, "SN-attribution")]))
     assert " ".join(filter(None, label)) == "PRP NP VBD VP S EDU PRP VBD S SBAR EDU SN-attribution"
     assert parent.tolist() == [1, 2, 6, 4, 5, 6, 7, 15, 9, 12, 11, 12, 13, 14, 15, -1]
+
+
+@given(texts, st.booleans())
+def test_each_token_stands_at_its_offsets(text, at_spaces):
+    tokens = tokenize(text + "\0", at_spaces)
+    assert [(text + "\0")[start:end] for start, end in tokens.offsets] == tokens.words
+
+
+def test_charts_taken_a_few_at_a_time_give_the_same_trees(monkeypatch):
+    articles = list(read_input("sample").rows["text"][:8])
+    together = parse(articles)
+    monkeypatch.setattr(discourse, "_CELLS_AT_ONCE", 50)
+    assert parse(articles) == together
+
+
+@pytest.mark.parametrize("given", [[], ["edus"], ["sentences"]])
+@pytest.mark.parametrize("unit", ["edu", "sentence"])
+def test_a_document_in_volumes_is_one_tree_over_the_same_units(monkeypatch, given, unit):
+    text = "It fell because it rained. " * 3 + "\nShe left, and he stayed " * 2 + "so that we won, " * 120
+    source = draft(text, given)
+    (whole,) = Parsing(units=unit).parse([source])
+    monkeypatch.setattr(parser, "_PASS_WORDS", 10)
+    monkeypatch.setattr(parser, "_VOLUME_EDUS", 4)
+    (tree,) = Parsing(units=unit).parse([source])
+    tree.check("the tree")
+    assert units(tree) == units(whole) and len(tree) == len(whole)

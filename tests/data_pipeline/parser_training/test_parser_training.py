@@ -19,9 +19,9 @@ def test_compiled_layers_compute_what_was_trained():
 
     def network(net):
         states = net.bilstm(
-            "reader", net.linear("in", x, 14, relu=True) + net.embed("ids", ids, 9, 14), lengths, 20
+            "reader", net.linear("in", x, 14, relu=True) + net.embed("ids", ids, 9, 14), lengths, 32
         )
-        return net.dots(net.linear("out", net.join([states, net.dropout(states, 0.5)]), 20), states, *pairs)
+        return net.dots(net.linear("out", net.join([states, net.dropout(states, 0.5)]), 32), states, *pairs)
 
     torch.manual_seed(0)
     trained = TrainableLayers().eval()

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from herogeo.engines import reference, scatter
-from herogeo.engines.cpu import buffers, fused, lanes, memory
+from herogeo.engines.cpu import buffers, fused, kernels, memory, partitions
 from herogeo.engines.interface import CANDIDATE, RESET, UPDATE, Forest, gate
 from tests.herogeo.forests import LEAVES, SETS, forest_of, inputs, outcome
 
@@ -74,11 +74,11 @@ def test_fixed_leaves_leave_the_weight_gradients_as_they_are():
     assert fixed.any() and torch.equal(fixed, free)
 
 
-def test_lanes_change_no_vector_and_lose_no_gradient(monkeypatch):
+def test_partitions_change_no_vector_and_lose_no_gradient(monkeypatch):
     forest = forest_of(random_arities(900, seed=3))
     alone = run(fused, forest, 100, torch.float32)
-    monkeypatch.setattr(lanes, "_NODES_A_LANE", 10)
-    monkeypatch.setattr(lanes, "thread_count", lambda: 5)
+    monkeypatch.setattr(partitions, "_FEWEST_NODES", 10)
+    monkeypatch.setattr(partitions, "thread_count", lambda: 5)
     shared = run(fused, forest, 100, torch.float32)
     assert torch.equal(shared["vectors"], alone["vectors"])
     torch.testing.assert_close(shared, alone, atol=1e-4, rtol=1e-4)
@@ -139,3 +139,11 @@ def test_recycled_memory_is_never_handed_out_while_a_view_of_it_lives():
     assert second.ctypes.data != address
     del view
     assert memory.recycled(590, 1000).ctypes.data == address
+
+
+def test_what_is_compiled_ahead_is_what_training_calls():
+    run(fused, forest_of(random_arities(50, seed=0)), 100, torch.float32)
+    before = kernels.forward.signatures, kernels.backward.signatures
+    fused.compile_forward()
+    fused.compile_backward(rounded=False)
+    assert (kernels.forward.signatures, kernels.backward.signatures) == before

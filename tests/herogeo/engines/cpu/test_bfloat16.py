@@ -129,7 +129,7 @@ import numba
 from data_pipeline.simd import _product
 out, pairs, span = numba.float32[:, :], numba.uint32[:, :], numba.types.UniTuple(numba.int64, 2)
 soon = numba.types.UniTuple(span, 2)
-product = numba.njit((out, pairs, out, numba.boolean, soon), _nrt=False)(_product.py_func)
+product = numba.njit((out, pairs, out, numba.boolean, soon), _nrt=False)(_product)
 print(product.inspect_asm(product.signatures[0]).count("vdpbf16ps"))
 """
     target = {"NUMBA_CPU_NAME": "znver4", "NUMBA_CPU_FEATURES": "+avx2,+avx512f,+avx512bw,+avx512bf16"}
