@@ -111,6 +111,13 @@ def send(arrays: Sequence[np.ndarray], device: torch.device, dtype: type = np.in
     ]
 
 
+def is_autocast_on(tensor: Tensor) -> bool:
+    """Whether autocast is on for the tensor's device. Some devices have none, and refuse the question."""
+    return torch.amp.is_autocast_available(tensor.device.type) and torch.is_autocast_enabled(
+        tensor.device.type
+    )
+
+
 def can_be_paired(dim: int) -> bool:
     """Whether bfloat16 suits this width: a direction's state must be whole pairs that fill a register."""
     return dim % 4 == 0 and dim >= 64

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from data_pipeline.errors import InputError
-from herogeo.engines.interface import NodeVectors, send
+from herogeo.engines.interface import send
 from herogeo.engines.schedule import Schedule
 
 #: Takes a level and its children's vectors (edges, dim), and gives its parents' vectors (parents, dim).
@@ -35,8 +35,10 @@ def rank(group: np.ndarray) -> np.ndarray:
 
 
 def run_bounds(*keys: np.ndarray) -> np.ndarray:
-    """The bounds of the runs of rows that agree in every key: [4, 4, 7] gives [0, 2, 3]. No key is -1."""
-    return np.flatnonzero(np.any([np.diff(key, prepend=-1, append=-1) for key in keys], 0))
+    """The bounds of the runs of rows that agree in every key: [4, 4, 7] gives [0, 2, 3]."""
+    is_bound = np.ones(len(keys[0]) + 1, np.bool_)
+    is_bound[1:-1] = np.any([key[1:] != key[:-1] for key in keys], 0)
+    return np.flatnonzero(is_bound)
 
 
 def counts_within(outer: np.ndarray, inner: np.ndarray, count: int) -> list[dict[int, int]]:
@@ -48,10 +50,11 @@ def counts_within(outer: np.ndarray, inner: np.ndarray, count: int) -> list[dict
     return found
 
 
-def encode_levels(leaves: Tensor, plan: Schedule, aggregate: LevelAggregator) -> NodeVectors:
-    """Every node's vector. Each level sends its vectors to the levels that read them.
+def encode_levels(words: Tensor, plan: Schedule, aggregate: LevelAggregator) -> Tensor:
+    """(rows, dim): a schedule's table, from its first rows.
 
-    Writing them into one table would make autograd copy the whole table at each level.
+    Each level sends its vectors to the levels that read them. Writing them into one table
+    would make autograd copy the whole table at each level.
     """
     parents = Parents.of(plan)
     # An edge runs from the level of its child, the source, to that of its parent, the reader.
@@ -63,10 +66,9 @@ def encode_levels(leaves: Tensor, plan: Schedule, aggregate: LevelAggregator) ->
     departure = np.argsort(source, kind="stable")
     arrival = np.empty_like(departure)
     arrival[departure[np.argsort(reader[departure], kind="stable")]] = rank(reader)
-    arrays = plan.row, plan.leaves, rank(row_level)[plan.edge_row[departure]], arrival
-    row, words, outgoing, incoming = send(arrays, leaves.device)
+    outgoing, incoming = send([rank(row_level)[plan.edge_row[departure]], arrival], words.device)
 
-    levels = [leaves.index_select(0, words)]
+    levels = [words]
     inboxes: dict[int, list[Tensor]] = {level: [] for level in range(height)}
     routes = zip(
         counts_within(source[departure], reader[departure], height),
@@ -80,7 +82,7 @@ def encode_levels(leaves: Tensor, plan: Schedule, aggregate: LevelAggregator) ->
             inboxes[above].append(message)
         # The children arrived by source; put them back in the order of their parents.
         levels.append(aggregate(level, torch.cat(inboxes.pop(level)).index_select(0, received)))
-    return NodeVectors(torch.cat(levels), row)
+    return torch.cat(levels)
 
 
 class CustomLevels:

@@ -36,7 +36,7 @@ def aggregate(children: list[Tensor], weight: Tensor) -> Tensor:
     """Equation 1 of Zhou et al. (2023): the mean of both GRUs' states over the children."""
     forward = gru(children, weight, 0)
     backward = gru(children[::-1], weight, 1)
-    return torch.cat([forward.mean(0), backward.mean(0)])
+    return torch.cat([forward.mean(0), backward.mean(0)], -1)
 
 
 def gru(inputs: list[Tensor], weight: Tensor, direction: int) -> Tensor:

@@ -5,9 +5,8 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn.aggr import Aggregation
 
-from herogeo.engines.aggregators import AGGREGATORS
-from herogeo.engines.interface import initial_weight
-from herogeo.engines.levels import Parents
+from herogeo.engines import scatter
+from herogeo.engines.interface import Forest, initial_weight
 from herogeo.recipes import Aggregator
 
 
@@ -23,6 +22,7 @@ class _HeroAggregation(Aggregation):
 
     @torch.no_grad()
     def reset_parameters(self) -> None:
+        """Draw new weights, in place."""
         self.weight.copy_(initial_weight(self.dim, self.aggregator))
 
     def forward(
@@ -33,17 +33,21 @@ class _HeroAggregation(Aggregation):
         dim_size: int | None = None,
         dim: int = -2,
     ) -> Tensor:
+        """(groups, dim), from rows (rows, dim) and either their sorted groups or the groups' bounds."""
         self.assert_two_dimensional_input(x, dim)
         if ptr is None:
             assert index is not None
             self.assert_sorted_index(index)
             ptr = torch.searchsorted(index, torch.arange((dim_size or 0) + 1, device=index.device))
-        bounds = ptr.numpy(force=True).astype(np.int64)
-        arity, x = np.diff(bounds), x[bounds[0] : bounds[-1]]
-        if not len(x):
-            return x.new_zeros(len(arity), self.dim)
-        parents = Parents(arity, np.zeros_like(arity), np.zeros_like(arity))
-        return AGGREGATORS[self.aggregator](parents, self.weight[None])(0, x)
+        edges = ptr.numpy(force=True).astype(np.int64)
+        arity = np.diff(edges)
+        children = torch.cat([x[edges[0] : edges[-1]], x.new_zeros(1, self.dim)])
+        # Each group is a tree of height one. An empty group is a leaf, which reads the last row's zeros.
+        count = len(children) - 1
+        parent = np.append(count + np.arange(len(arity)).repeat(arity), np.full(len(arity), -1))
+        key = np.append(np.arange(count), np.where(arity > 0, 0, count))
+        nodes = scatter.encode(children, Forest(parent, key), self.weight[None], self.aggregator)
+        return nodes.of(slice(count, None))
 
 
 class BiGRUAggregation(_HeroAggregation):

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from data_pipeline.errors import InputError
 from data_pipeline.tree import NodeType
 from herogeo.engines.choice import choose_engine
-from herogeo.engines.interface import AggregatorKind, Forest, NodeVectors, initial_weight
+from herogeo.engines.interface import AggregatorKind, Forest, NodeVectors, initial_weight, is_autocast_on
 from herogeo.nn.custom import AggregationFactory, CustomAggregations
 from herogeo.nn.weight_sets import UNSEEN, WeightSets, engine_keys
 from herogeo.recipes import Aggregator, EngineName, Variant, check_choice
@@ -130,7 +130,7 @@ class HeroEncoder(nn.Module):
         if self.variant != "attribute":
             label_id = (node_type == NodeType.RELATION) * (sets - 1)
         key, used = engine_keys(leaf, label_id, node_type == NodeType.WORD, sets)
-        if torch.is_autocast_enabled(leaves.device.type):
+        if is_autocast_on(leaves):
             leaves = leaves.to(next(self.parameters(), torch.empty(0)).dtype)
             may_round |= torch.get_autocast_dtype(leaves.device.type) == torch.bfloat16
         engine = choose_engine(self.engine, leaves, self.aggregator, may_round)

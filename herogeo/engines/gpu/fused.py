@@ -11,6 +11,7 @@ from torch.autograd.function import once_differentiable
 from herogeo.engines.gpu import kernels
 from herogeo.engines.gpu.work import Work, divide
 from herogeo.engines.interface import Forest, NodeVectors, Weights, send, stacked
+from herogeo.engines.threads import thread_count
 
 
 def encode(leaves: Tensor, forest: Forest, weights: Weights) -> NodeVectors:
@@ -23,7 +24,7 @@ def encode(leaves: Tensor, forest: Forest, weights: Weights) -> NodeVectors:
             f"{leaves.dtype} leaf vectors of width {dim} on {leaves.device} do not fit "
             f"{weights.dtype} weights of {tuple(weights.shape)} on {weights.device}"
         )
-    on_host, rows = divide(forest, len(leaves), len(weights), torch.get_num_threads())
+    on_host, rows = divide(forest, len(leaves), len(weights), thread_count())
     work = Work._make(send(on_host, leaves.device, np.int32))
     table = leaves.index_select(0, work.leaves)
     if len(work.edge_row):

@@ -16,9 +16,11 @@ from herogeo.engines import interface
 from herogeo.engines.gpu.work import TILE
 
 UPDATE, CANDIDATE, RESET = map(constexpr, (interface.UPDATE, interface.CANDIDATE, interface.RESET))
-#: Jobs in a tile; terms that a product sums at a time; the side of a square of weight gradients.
-ROWS, DEPTH, SQUARE = map(constexpr, (TILE, 16, 64))
-#: The tape's pages for an edge and direction: h before the step, h ⊙ r, and then, if recording, the gates.
+ROWS = constexpr(TILE)  #: jobs in a tile
+DEPTH = constexpr(16)  #: terms that a product sums at a time
+SQUARE = constexpr(64)  #: the side of the square of weight gradients that one program computes
+#: The tape is what the backward pass reads. For each edge and direction it has some pages, each HALF wide:
+#: h before the step, h ⊙ r, and then, if recording, the three gates.
 STATE, RESET_STATE, GATES, PAGES = map(constexpr, (0, 1, 2, 5))
 #: Two counters that start at zero, each in a cache line of its own.
 TICKETS, FINISHED, COUNTERS = map(constexpr, (0, 32, 64))
@@ -33,7 +35,9 @@ def _claim(counters: tensor, tiles: tensor, job_edges: tensor) -> tuple:
     real = job < tl.load(tile + 1)
     first = tl.load(job_edges + job, real, 0)
     arity = tl.load(job_edges + job + 1, real, 0) - first
-    which, row, earlier = tl.load(tile + 2), tl.load(tile + 3) + tl.arange(0, ROWS), 2 * tl.load(tile + 4)
+    which = tl.load(tile + 2)
+    row = tl.load(tile + 3) + tl.arange(0, ROWS)
+    earlier = 2 * tl.load(tile + 4)
     # Acquiring empties this multiprocessor's L1 cache, which may hold stale rows. Do it just once.
     while tl.atomic_add(counters + FINISHED, 0, sem="relaxed") < earlier:
         pass
@@ -45,7 +49,7 @@ def _claim(counters: tensor, tiles: tensor, job_edges: tensor) -> tuple:
 
 @triton.jit
 def _finish(counters: tensor) -> None:
-    tl.debug_barrier()  # one thread releases for all of them
+    tl.debug_barrier()  # One thread releases for all of them.
     tl.atomic_add(counters + FINISHED, 1, sem="release")
 
 
@@ -60,7 +64,8 @@ def _product(
     STRIDE: constexpr, HALF: constexpr, COLUMNS: constexpr, PRECISION: constexpr,
 ) -> tensor:  # fmt: skip
     """The first `depth` terms of [x ; h] times HALF columns of a matrix; x and h point to rows."""
-    column, total = tl.arange(0, COLUMNS)[None, :], tl.zeros((ROWS, COLUMNS), tl.float32)
+    column = tl.arange(0, COLUMNS)[None, :]
+    total = tl.zeros((ROWS, COLUMNS), tl.float32)
     for start in tl.range(0, depth, DEPTH):
         term = start + tl.arange(0, DEPTH)
         across, down = term[None, :], term[:, None]
@@ -80,11 +85,15 @@ def forward(
     direction, which, row, first, arity = _claim(counters, tiles, job_edges)
     # W lies above U, so a gate is one product. The next gate's columns lie DIM further on.
     DIM: constexpr = 2 * HALF
-    weight, column = weights + which * (18 * HALF * HALF) + direction * HALF, tl.arange(0, COLUMNS)[None, :]
-    h, total = tl.zeros((ROWS, COLUMNS), tl.float32), tl.zeros((ROWS, COLUMNS), tl.float32)
+    weight = weights + which * (18 * HALF * HALF) + direction * HALF
+    column = tl.arange(0, COLUMNS)[None, :]
+    h = tl.zeros((ROWS, COLUMNS), tl.float32)
+    total = tl.zeros((ROWS, COLUMNS), tl.float32)
     for step in range(tl.max(arity)):
-        live, edge = step < arity, _edge(first, arity, direction, step)
-        cell, depth = live & (column < HALF), tl.where(step == 0, DIM, 3 * HALF)
+        live = step < arity
+        edge = _edge(first, arity, direction, step)
+        cell = live & (column < HALF)
+        depth = tl.where(step == 0, DIM, 3 * HALF)
         x = table + tl.load(edge_row + edge, live, 0).to(tl.int64) * DIM
         pages = tape + (2 * edge + direction) * ((PAGES if RECORD else GATES) * HALF)
         state, reset_state = pages + STATE * HALF, pages + RESET_STATE * HALF
@@ -98,7 +107,8 @@ def forward(
         z = _product(x, state, live, weight + UPDATE * DIM, depth, 3 * DIM, HALF, COLUMNS, PRECISION)
         tl.debug_barrier()
         c = _product(x, reset_state, live, weight + CANDIDATE * DIM, depth, 3 * DIM, HALF, COLUMNS, PRECISION)
-        z, c = tl.sigmoid(z), 2 * tl.sigmoid(2 * c) - 1
+        z = tl.sigmoid(z)
+        c = 2 * tl.sigmoid(2 * c) - 1  # tanh
         if RECORD:
             tl.store(pages + (GATES + UPDATE) * HALF + column, z, cell)
             tl.store(pages + (GATES + CANDIDATE) * HALF + column, c, cell)
@@ -122,20 +132,26 @@ def backward(
     direction, which, row, first, arity = _claim(counters, tiles, job_edges)
     DIM: constexpr = 2 * HALF
     WIDE: constexpr = 3 * HALF
-    w, column = transposed + (2 * which + direction) * (WIDE * WIDE), tl.arange(0, COLUMNS)[None, :]
-    u, gate = w + DIM, HALF * WIDE
+    column = tl.arange(0, COLUMNS)[None, :]
+    w = transposed + (2 * which + direction) * (WIDE * WIDE)
+    u = w + DIM
+    gate = HALF * WIDE
     u_z, u_c, u_r = u + UPDATE * gate, u + CANDIDATE * gate, u + RESET * gate
     own = d_table + row * DIM + direction * HALF + column
     d_mean = tl.load(own, (arity > 0) & (column < HALF), 0.0, cache_modifier=".cg") / tl.maximum(arity, 1)
-    d_h, steps = tl.zeros((ROWS, COLUMNS), tl.float32), tl.max(arity)
+    d_h = tl.zeros((ROWS, COLUMNS), tl.float32)
+    steps = tl.max(arity)
     for done in range(steps):
         step = steps - 1 - done
-        live, edge = step < arity, _edge(first, arity, direction, step)
-        cell, pages = live & (column < HALF), tape + (2 * edge + direction) * (PAGES * HALF) + column
+        live = step < arity
+        edge = _edge(first, arity, direction, step)
+        cell = live & (column < HALF)
+        pages = tape + (2 * edge + direction) * (PAGES * HALF) + column
         d_x = d_table + tl.load(edge_row + edge, live, 0).to(tl.int64) * DIM + column
         gates = d_gates + (2 * edge + direction) * WIDE
         d_z, d_c, d_r = gates + UPDATE * HALF, gates + CANDIDATE * HALF, gates + RESET * HALF
-        h, r = tl.load(pages + STATE * HALF, cell, 0.0), tl.load(pages + (GATES + RESET) * HALF, cell, 0.0)
+        h = tl.load(pages + STATE * HALF, cell, 0.0)
+        r = tl.load(pages + (GATES + RESET) * HALF, cell, 0.0)
         z = tl.load(pages + (GATES + UPDATE) * HALF, cell, 0.0)
         c = tl.load(pages + (GATES + CANDIDATE) * HALF, cell, 0.0)
         d_h += tl.where(live, d_mean, 0.0)
@@ -165,22 +181,28 @@ def weight_gradients(
     HALF: constexpr, PRECISION: constexpr,
 ) -> None:  # fmt: skip
     """Adds [x ; h]ᵀ times one gate's gradients, over a span of one set's edges, to a square of that set."""
-    span, gate, direction = spans + 3 * tl.program_id(0), tl.program_id(1) // 2 % 3, tl.program_id(1) % 2
+    span = spans + 3 * tl.program_id(0)
+    gate = tl.program_id(1) // 2 % 3
+    direction = tl.program_id(1) % 2
     column = tl.program_id(1) // 6 * SQUARE + tl.arange(0, SQUARE)[None, :]
     # The first squares cover W's rows, which multiply x, and the others U's, which multiply a state.
     IN_W: constexpr = (2 * HALF + SQUARE - 1) // SQUARE
-    in_w, page = tl.program_id(2) < IN_W, tl.where(gate == CANDIDATE, RESET_STATE, STATE)
+    in_w = tl.program_id(2) < IN_W
+    page = tl.where(gate == CANDIDATE, RESET_STATE, STATE)
     term = (tl.program_id(2) - tl.where(in_w, 0, IN_W)) * SQUARE + tl.arange(0, SQUARE)
     real = term < tl.where(in_w, 2 * HALF, HALF)
-    end, total = tl.load(span + 1), tl.zeros((SQUARE, SQUARE), tl.float32)
+    end = tl.load(span + 1)
+    total = tl.zeros((SQUARE, SQUARE), tl.float32)
     for start in range(tl.load(span), end, DEPTH):
         edge = (start + tl.arange(0, DEPTH)).to(tl.int64)[:, None]
-        live, slot = edge < end, 2 * edge + direction
+        live = edge < end
+        slot = 2 * edge + direction
         x = table + tl.load(edge_row + edge, live, 0).to(tl.int64) * (2 * HALF)
         h = tape + (slot * PAGES + page) * HALF
         left = tl.load(tl.where(in_w, x, h) + term[None, :], live & real[None, :], 0.0)
         right = tl.load(d_gates + (slot * 3 + gate) * HALF + column, live & (column < HALF), 0.0)
         total = tl.dot(tl.trans(left), right, total, input_precision=PRECISION)
     d_weight = d_weights + tl.load(span + 2).to(tl.int64) * (18 * HALF * HALF) + (2 * gate + direction) * HALF
-    row, inside = term[:, None] + tl.where(in_w, 0, 2 * HALF), real[:, None] & (column < HALF)
+    row = term[:, None] + tl.where(in_w, 0, 2 * HALF)
+    inside = real[:, None] & (column < HALF)
     tl.atomic_add(d_weight + row * (6 * HALF) + column, total, inside, sem="relaxed")

@@ -1,19 +1,22 @@
 """A forest's schedule, cut up for the GPU's programs.
 
-The card can run a large batch sooner than one core can schedule it, so several cores take a part each.
+One core may take longer to schedule a large batch than the card takes to run it, so several take a part each.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from data_pipeline.arrays import bounds
 from herogeo.engines.interface import Forest
-from herogeo.engines.levels import rank
+from herogeo.engines.levels import rank, run_bounds
 from herogeo.engines.schedule import Schedule, schedule
+from herogeo.engines.threads import map_in_threads
 
-#: The most jobs in a tile, and the most edges that one program sums into a weight gradient.
-TILE, SPAN = 16, 1024
+#: The most jobs in a tile, which one program runs in each direction.
+TILE = 16
+#: The most edges in a span, which one program sums into a weight gradient.
+SPAN = 1024
 #: Parts share no subtrees, so with fewer nodes than this a further one costs more than it gives.
 _NODES_A_PART = 40_000
 
@@ -23,7 +26,7 @@ class Work(NamedTuple):
 
     row: Any  #: (nodes,) each node's row in the table
     leaves: Any  #: the leaves that the table holds
-    leaf_row: Any  #: and their rows
+    leaf_row: Any  #: their rows in the table
     job_edges: Any  #: a job's edges run from its entry to the next
     edge_row: Any  #: (edges,) the child's row
     upwards: Any  #: (tiles, 5): first job, end job, set, first row, and how many tiles must finish first
@@ -32,24 +35,25 @@ class Work(NamedTuple):
 
 
 def divide(forest: Forest, leaves: int, sets: int, threads: int) -> tuple[Work, int]:
-    """The work, and the number of rows in the table."""
+    """The work for a forest, scheduled in at most `threads` parts, and the number of rows in its table."""
     parent, key = forest
 
-    def plan_part(start: int, end: int | None) -> Schedule:
-        above = parent[start:end]
-        moved = np.where(above < 0, above, np.maximum(above - start, 0)) if start else above
-        return schedule(Forest(moved, key[start:end]), leaves, sets)
+    def plan_part(nodes: slice) -> Schedule:
+        above = parent[nodes]
+        moved = np.where(above < 0, above, np.maximum(above - nodes.start, 0)) if nodes.start else above
+        return schedule(Forest(moved, key[nodes]), leaves, sets)
 
     starts = _starts(parent, min(threads, len(parent) // _NODES_A_PART))
-    with ThreadPoolExecutor(threads) as pool:
-        plans = (pool.map if len(starts) > 1 else map)(plan_part, starts, [*starts[1:], None])
-        parts, rows, jobs, edges = [], 0, 0, 0
-        for plan in plans:
-            parts.append(_place(plan, rows, jobs, edges))
-            rows += len(plan.leaves) + len(plan.job_edges) - 1
-            jobs, edges = jobs + len(plan.job_edges), edges + len(plan.edge_row)
+    plans = map_in_threads(plan_part, map(slice, starts, [*starts[1:], None]))
+    sizes = [
+        (len(plan.leaves) + len(plan.job_edges) - 1, len(plan.job_edges), len(plan.edge_row))
+        for plan in plans
+    ]
+    rows, jobs, edges = map(bounds, np.array(sizes).T)
+    parts = map(_numbered_on, plans, rows, jobs, edges)
     *arrays, tiles, levels, steps, spans = map(np.concatenate, zip(*parts, strict=True))
-    return Work._make([*arrays, _queue(tiles, levels, steps), _queue(tiles, -levels, steps), spans]), rows
+    queues = _queue(tiles, levels, steps), _queue(tiles, -levels, steps)
+    return Work._make([*arrays, *queues, spans]), int(rows[-1])
 
 
 def _starts(parent: np.ndarray, parts: int) -> list[int]:
@@ -63,25 +67,30 @@ def _starts(parent: np.ndarray, parts: int) -> list[int]:
     return np.unique(firsts[np.searchsorted(firsts, wanted, "right") - 1]).tolist()
 
 
-def _place(plan: Schedule, rows: int, jobs: int, edges: int) -> tuple[np.ndarray, ...]:
-    """One part's arrays, numbered on from so many rows, jobs and edges."""
-    # Blocks suit a CPU's cache, so join those of one level and set, and cut them afresh.
-    blocks = np.flatnonzero(np.diff(plan.block_level, prepend=-1) | np.diff(plan.block_set, prepend=-1))
-    bounds, sets = np.append(plan.block_jobs[blocks], plan.block_jobs[-1]), plan.block_set[blocks]
-    first, end, run = _cut(bounds, TILE)
-    tiles = np.stack([first + jobs, end + jobs, sets[run], first + rows + len(plan.leaves)], 1)
-    levels, steps = plan.block_level[blocks][run], plan.job_edges[first + 1] - plan.job_edges[first]
-    first, end, run = _cut(plan.job_edges[bounds] + edges, SPAN)
+def _numbered_on(plan: Schedule, rows: int, jobs: int, edges: int) -> tuple[np.ndarray, ...]:
+    """One part's arrays, when the parts before it have so many rows, jobs and edges.
+
+    They are `Work`'s first five, then the tiles with their levels and numbers of steps, and then the spans.
+    """
+    # Blocks suit a CPU's cache, so those of one level and set are joined into a run, and cut afresh.
+    run_blocks = run_bounds(plan.block_level, plan.block_set)
+    run_jobs = plan.block_jobs[run_blocks]
+    run_set = plan.block_set[run_blocks[:-1]]
+    first, end, run = _cut(run_jobs, TILE)
+    tiles = np.stack([first + jobs, end + jobs, run_set[run], first + rows + len(plan.leaves)], 1)
+    levels = plan.block_level[run_blocks[run]]
+    steps = plan.job_edges[first + 1] - plan.job_edges[first]
+    first, end, run = _cut(plan.job_edges[run_jobs] + edges, SPAN)
+    spans = np.stack([first, end, run_set[run]], 1)
     words = plan.row + rows, plan.leaves, np.arange(len(plan.leaves)) + rows
-    children = plan.job_edges + edges, plan.edge_row + rows
-    return *words, *children, tiles, levels, steps, np.stack([first, end, sets[run]], 1)
+    return *words, plan.job_edges + edges, plan.edge_row + rows, tiles, levels, steps, spans
 
 
-def _cut(bounds: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Runs, cut into pieces of at most that size: each piece's start, end and run."""
-    run = np.repeat(np.arange(len(bounds) - 1), -(-np.diff(bounds) // size))
-    start = bounds[run] + size * rank(run)
-    return start, np.minimum(start + size, bounds[run + 1]), run
+def _cut(edges: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The runs with these bounds, cut into pieces of at most that size: each piece's start, end and run."""
+    run = np.repeat(np.arange(len(edges) - 1), -(-np.diff(edges) // size))
+    start = edges[run] + size * rank(run)
+    return start, np.minimum(start + size, edges[run + 1]), run
 
 
 def _queue(tiles: np.ndarray, levels: np.ndarray, steps: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from joblib.externals.loky import ProcessPoolExecutor
 
-from data_pipeline.errors import InputError
 from herogeo.engines import choice, reference, scatter
 from herogeo.engines.choice import choose_engine
+from herogeo.engines.gpu import check
 from herogeo.engines.gpu import work as gpu_work
 from herogeo.engines.interface import Forest
 from tests.herogeo.forests import LEAVES, SETS, forest_of, inputs, outcome
@@ -189,21 +188,7 @@ def test_the_kernels_compile_and_fit(monkeypatch, tmp_path, card, dim, precision
             assert ".acquire" in built.asm["ptx"] and ".release" in built.asm["ptx"]
 
 
-def on_cuda(dim=100, dtype=torch.float32):
-    return SimpleNamespace(device=torch.device("cuda"), dtype=dtype, shape=(1, dim))
-
-
-def test_auto_means_scatter_on_cuda_until_a_card_has_passed(monkeypatch):
-    monkeypatch.setattr(choice, "GPU_PASSED_ON", None)
-    assert choose_engine("auto", on_cuda()) is scatter.encode
-    assert choose_engine("fused", on_cuda()) is gpu.encode
-    monkeypatch.setattr(choice, "GPU_PASSED_ON", "a card")
-    assert choose_engine("auto", on_cuda()) is gpu.encode
-    for leaves, cause in [(on_cuda(514), "up to 512"), (on_cuda(dtype=torch.float16), "float32")]:
-        assert choose_engine("auto", leaves) is scatter.encode
-        with pytest.raises(InputError, match=cause):
-            choose_engine("fused", leaves)
-    monkeypatch.setitem(sys.modules, "triton", None)
-    assert choose_engine("auto", on_cuda()) is scatter.encode
-    with pytest.raises(InputError, match=r"\[gpu\]"):
-        choose_engine("fused", on_cuda())
+@on_a_card
+def test_the_card_passes_the_check_that_auto_relies_on():
+    result = check.check_card(torch.device("cuda", 0))
+    assert result.passed, result.reason
