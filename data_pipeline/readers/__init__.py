@@ -80,8 +80,8 @@ def read_input(
     if table.empty:
         raise InputError(f"{name} has no rows.")
     rows = standardised(table, columns, name, labelled)
-    if labelled and "label" not in rows:
-        suggest_label_column(rows, name)
+    if labelled and "label" not in rows and name != "-":
+        suggest_label_column(rows, name, is_in_parts=not contents and suffix_of(path) in ("", ".zip"))
     if any(content is None for content in contents):
         rows["status"] = ["unreadable" if content is None else "ok" for content in contents]
     documents = relabel(Documents(name, rows), labels)

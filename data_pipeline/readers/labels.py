@@ -2,9 +2,9 @@
 
 import logging
 import re
-import shlex
 from collections.abc import Mapping
 from dataclasses import replace
+from shlex import quote
 
 import pandas as pd
 
@@ -17,6 +17,7 @@ Labels = Mapping[str, str] | str | None
 _LABEL_NAME = re.compile("label|class|target|verdict|rating|veracity|fake|real|reliab|categor|^y$", re.I)
 #: A column with more distinct values than this is not taken for classes.
 _MOST_CLASSES = 50
+_SAMPLED_ROWS = 1000
 
 
 def label_names(labels: Labels) -> dict[str, str]:
@@ -50,18 +51,19 @@ def relabel(documents: Documents, labels: Labels) -> Documents:
     return replace(documents, rows=documents.rows.assign(label=new_labels))
 
 
-def suggest_label_column(rows: pd.DataFrame, source: str) -> None:
-    """For rows without labels, log which of their other columns most likely holds the classes."""
-    sizes = rows.drop(columns=["id", "text", "group", "split"], errors="ignore").nunique()
-    candidates = [
-        (not _LABEL_NAME.search(str(name)), "label" not in str(name).lower(), size, name)
-        for name, size in sizes.items()
-        if 1 < size <= _MOST_CLASSES and (size <= len(rows) / 2 or _LABEL_NAME.search(str(name)))
-    ]
-    if candidates:
-        *_, size, name = min(candidates)
-        message = "%s has no column 'label'. If %r holds the classes (%d values), add --label-column %s"
-        log.warning(message, source, name, size, shlex.quote(str(name)))
+def suggest_label_column(rows: pd.DataFrame, source: str, is_in_parts: bool) -> None:
+    """For rows without labels, log the likeliest place of the classes: a column, or else the files' names."""
+    candidates = []
+    for name in rows.columns.difference(["id", "text", "group", "split"]):
+        size = len(set(map(str, rows[name].iloc[:: len(rows) // _SAMPLED_ROWS + 1].dropna())))
+        is_named_so = bool(_LABEL_NAME.search(name))
+        if size <= _MOST_CLASSES and (is_named_so or 1 < size <= len(rows) / 2):
+            candidates.append((not is_named_so, "label" not in name.lower(), size, name))
+    places = [(f"the column {name!r}", name) for *_, name in sorted(candidates)[:1]]
+    places += [("the files' names", "file")] * is_in_parts
+    if places:
+        advice = [f"For classes in {place}, add --label-column {quote(name)}" for place, name in places]
+        log.warning("%s has no column 'label'. %s", source, ". ".join(advice))
 
 
 def _renamed(classes: list[str], names: dict[str, str], source: str) -> dict[str, str]:

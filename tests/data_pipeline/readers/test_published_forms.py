@@ -178,6 +178,17 @@ def test_a_renaming_can_be_undone(labels, names):
 def test_the_likely_label_column_is_named(read, caplog):
     read("text,year,labels\n" + "".join(f"Text.,{2020 + row % 2},{row % 3}\n" for row in range(9)))
     assert caplog.text.strip().endswith("--label-column labels")
+    read(
+        pd.DataFrame({"text": ["a", "b"], "tags": [[1], [2]], "Class": [0, 1]}).to_parquet(), name="a.parquet"
+    )
+    assert caplog.text.strip().endswith("--label-column Class")
+    read(zipped({"Fake.csv": "text\nOne.\n", "True.csv": "text\nTwo.\n"}), name="a.zip")
+    assert caplog.text.strip().endswith("--label-column file")
+
+
+def test_one_file_of_an_archive(tmp_path):
+    (tmp_path / "a.zip").write_bytes(zipped({"train.csv": TABLE, "submit.csv": "id\n1\n"}))
+    assert list(read_input(f"zip://train.csv::{tmp_path}/a.zip").rows["text"]) == ["One.", "Two."]
 
 
 def test_a_group_keeps_its_own_name_too(read):
