@@ -47,7 +47,8 @@ gpu: $(READY)
 	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("PyTorch sees no CUDA card")'
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[gpu]"
 	$(BIN)/python -c 'import torch, triton; print(torch.cuda.get_device_name(), torch.__version__, triton.__version__)'
-	$(BIN)/pytest -q tests/herogeo/engines/gpu/test_gpu.py
+	$(BIN)/herogeo doctor --check-again --time
+	$(BIN)/pytest -q tests/herogeo/engines/gpu tests/herogeo/learning/test_no_waiting.py
 	$(BIN)/python benchmarks/engines.py --device cuda --threads $(GPU_THREADS) --batch 16
 	$(BIN)/python benchmarks/engines.py --device cuda --threads $(GPU_THREADS) --batch 256 --documents 1792
 

@@ -13,7 +13,7 @@ from collections.abc import Callable
 import typer
 
 from data_pipeline.errors import InputError, lack_of_space
-from herogeo.cli import answers, curves, pretraining, reports, reproduce, scoring, training, trees
+from herogeo.cli import answers, curves, doctor, pretraining, reports, reproduce, scoring, training, trees
 from herogeo.cli.interrupts import reliable_interrupts
 
 log = logging.getLogger(__name__)
@@ -35,6 +35,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     "Looking inside": [trees.parse, reports.explain, reports.analyze, curves.curves],
     "Studies": [scoring.compare, reproduce.reproduce],
     "The built-in parser": [trees.train_parser, trees.score_parser],
+    "This installation": [doctor.doctor],
 }
 for panel, commands in _PANELS.items():
     for command in commands:
