@@ -21,6 +21,14 @@ def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
 
 
+def keep_freed_memory() -> None:
+    """Have the allocator reuse arrays of a few megabytes. Fresh pages would cost a tenth of the time.
+
+    glibc does so once it has freed one larger block; see M_MMAP_THRESHOLD in mallopt's manual.
+    """
+    np.empty(30_000_000, np.uint8)
+
+
 def bounds(lengths: np.ndarray) -> np.ndarray:
     """Where each segment starts, and then where the last one ends: [2, 3] gives [0, 2, 5]."""
     edges = np.zeros(len(lengths) + 1, np.int64)

@@ -1,16 +1,17 @@
 """One way to run `preprocess`, `predict` and `embed`: in shards, here or on a cluster. See docs/scale.md.
 
-A part is under a second of parsing, and a shard is a few parts. A command supplies only `finish`, which
-turns a shard's parsed parts into bytes. Only the command's own process writes files.
+A part is under a second of parsing, and a shard is a few parts. A command supplies `finish`, which turns a
+shard's parts into bytes, and may `convert` each part before that. Only its own process writes files.
 """
 
 import logging
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -24,7 +25,9 @@ from data_pipeline.storage.digests import digest
 from data_pipeline.storage.staging import Staging
 
 log = logging.getLogger(__name__)
-Finish = Callable[[Iterable[Documents]], bytes]
+Finish = Callable[[Iterable[Any]], bytes]
+#: Turns a stream of parsed parts into a stream of results, one for each.
+Convert = Callable[[Iterable[Documents]], Generator[Any, None, None]]
 #: Goes up with any change of code that changes a shard's bytes.
 _REVISION = 1
 #: Enough shards to keep a few workers busy to the end. A larger job has larger shards, up to `most_parts`.
@@ -42,6 +45,7 @@ class Job:
     scheduler: str | None = None
     show_progress: bool = False
     most_parts: int = 20  #: in a shard
+    convert: Convert | None = None
 
     def parsed(self) -> Iterator[Documents]:
         """The parts with their trees, from this machine."""
@@ -81,7 +85,9 @@ class Job:
         """A shard as a job of its own, for one process."""
         start = shard[0].start
         parts = [slice(part.start - start, part.stop - start) for part in shard]
-        return Job(self.documents.take(slice(start, shard[-1].stop)), parts, self.parsing, workers=1)
+        return Job(
+            self.documents.take(slice(start, shard[-1].stop)), parts, self.parsing, 1, convert=self.convert
+        )
 
     def _contents(self, finish: Finish, shards: list[list[slice]]) -> Generator[bytes, None, None]:
         if self.scheduler:
@@ -99,10 +105,16 @@ class Job:
 
     def _finished_here(self, finish: Finish, shards: list[list[slice]]) -> Generator[bytes, None, None]:
         """Local workers only parse, which is most of the work, and so load neither pandas nor a model."""
-        with closing(self._parsed([part for shard in shards for part in shard])) as parts:
+        with self._converted([part for shard in shards for part in shard]) as parts:
             for shard in shards:
                 pa.default_memory_pool().release_unused()  # or the process stays as large as it ever was
                 yield finish(islice(parts, len(shard)))
+
+    @contextmanager
+    def _converted(self, parts: list[slice]) -> Iterator[Iterator[Any]]:
+        parsed = self._parsed(parts)
+        with closing(parsed), closing(self.convert(parsed) if self.convert else parsed) as converted:
+            yield converted
 
     def _parsed(self, parts: list[slice]) -> Generator[Documents, None, None]:
         if self.documents.trees is not None:
@@ -125,4 +137,5 @@ class Job:
 def _on_worker(finish: Finish, parser: ParserInfo | None, shard: Job) -> bytes:
     if shard._parser() != parser:
         raise InputError(f"a worker's parser is {shard._parser()}, not {parser}. Install the same herogeo.")
-    return finish(shard.parsed())
+    with shard._converted(shard.parts) as parts:
+        return finish(parts)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from safetensors import safe_open
 
-from data_pipeline.arrays import bounds, runs, strings, within_budget
+from data_pipeline.arrays import bounds, keep_freed_memory, runs, strings, within_budget
 from data_pipeline.parser.assemble import assemble
 from data_pipeline.parser.discourse import Charts, best_trees
 from data_pipeline.parser.draft import Draft, Gap
@@ -38,9 +38,7 @@ class Parser:
     def __init__(self, folder: Path = SHIPPED) -> None:
         self._folder = folder
         self._networks: dict[str, tuple[CompiledLayers, Any]] = {}
-        # Once glibc has freed a block this large, it keeps smaller ones for reuse (see mallopt's manual).
-        # Until then each pass gets fresh pages from the system, which costs a tenth of the parser's time.
-        np.empty(30_000_000, np.uint8)
+        keep_freed_memory()
 
     @cached_property
     def version(self) -> str:

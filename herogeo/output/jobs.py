@@ -1,8 +1,8 @@
 """`predict` and `embed` as sharded jobs, and the file that each ends in."""
 
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,15 +15,16 @@ from data_pipeline.storage.outputs import check_output, move_to_output
 from data_pipeline.storage.staging import staging, work_folder
 from data_pipeline.storage.table_files import TABLE_SUFFIXES, checked_suffix, write_table_file, write_tables
 from herogeo import embedding_files as matrices
-from herogeo.engines.threads import thread_count
+from herogeo.engines.cpu.fused import expect_inference
+from herogeo.engines.threads import stream_in_threads, thread_count
 from herogeo.model.model import Model, load
 from herogeo.output.tables import embeddings, predictions
-from herogeo.recipes import Level
+from herogeo.recipes import HERO, Level
 
 
 @dataclass(frozen=True)
 class _Answers:
-    """Turns a parsed shard into the bytes of a table: embeddings at a `level`, or else predictions."""
+    """Turns parsed parts into tables: of embeddings at a `level`, or else of predictions."""
 
     model: Model | None  #: None for a Dask worker, which loads it from `folder` and checks the `digest`
     folder: Path | None
@@ -31,14 +32,16 @@ class _Answers:
     device: str
     digest: str
 
-    def __call__(self, parts: Iterable[Documents]) -> bytes:
+    def __call__(self, parts: Iterable[Documents]) -> Generator[pa.Table, None, None]:
         model = self.model or _loaded(self.folder, self.device, self.digest)
-        tables = [
-            embeddings(model, one, self.level) if self.level else predictions(model, one) for one in parts
-        ]
-        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), tables[0].schema) as writer:
-            writer.write_table(pa.concat_tables(tables))
-        return sink.getvalue().to_pybytes()
+        table_of = partial(embeddings, model, level=self.level) if self.level else partial(predictions, model)
+        # Each tree is read once, and by one thread, as a corpus's reader keeps only its latest row group.
+        read = (replace(part, trees=list(part.trees or [])) for part in parts)
+        # A transformer, a baseline or a GPU spreads its own work.
+        if _is_plain_hero(model, self.device):
+            yield from stream_in_threads(table_of, read)
+        else:
+            yield from map(table_of, read)
 
 
 def answer(
@@ -69,12 +72,14 @@ def answer(
     job = replace(job, most_parts=1) if level == "node" else job  # A part has 20 MB of node vectors.
     model.check_parser(job.documents.parser)
     folder = folder.absolute() if folder and folder.exists() else None  # The name `bundled` is no folder.
-    finish = _Answers(None if scheduler else model, folder, level, device, model.digest)
+    job = replace(job, convert=_Answers(None if scheduler else model, folder, level, device, model.digest))
+    if _is_plain_hero(model, device) and not scheduler:
+        expect_inference()
     if out is None or is_stream(out):
-        return write_tables(map(_table, job.contents(finish)), out, suffix)
+        return write_tables(map(_table, job.contents(_shard_content)), out, suffix)
     _check_outputs(out, force)
     with staging(work_folder(out), out) as staged:
-        shards = job.files(finish, staged, (model.digest, level, device))
+        shards = job.files(_shard_content, staged, (model.digest, level, device))
         tables = (_table(shard.read_bytes()) for shard in shards)
         finished = staged.folder / "whole"
         ids = [] if suffix in TABLE_SUFFIXES else documents.rows["id"].tolist()
@@ -82,7 +87,7 @@ def answer(
             if suffix in TABLE_SUFFIXES:
                 write_table_file(tables, file, suffix)
             else:
-                matrices.write_matrix(tables, file, suffix, ids, model.embed_trees([]).shape[1])
+                matrices.write_matrix(tables, file, suffix, ids, model.dim)
         if suffix == ".npy":
             _publish_ids(ids, finished, out, force)
         move_to_output(finished, out, force)
@@ -114,6 +119,17 @@ def _loaded(folder: Path | None, device: str, digest: str) -> Model:
     if model.digest != digest:
         raise InputError(f"a worker found another model in {folder or 'its herogeo'}. All need the same one.")
     return model
+
+
+def _is_plain_hero(model: Model, device: str) -> bool:
+    return model.recipe.method == HERO and not model.recipe.leaves and device == "cpu"
+
+
+def _shard_content(tables: Iterable[pa.Table]) -> bytes:
+    table = pa.concat_tables(tables)
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue().to_pybytes()
 
 
 def _table(content: bytes) -> pa.Table:

@@ -7,7 +7,7 @@ from weakref import finalize
 
 import numpy as np
 
-from data_pipeline.arrays import aligned
+from data_pipeline.arrays import aligned, keep_freed_memory
 
 #: In floats. The allocator itself keeps smaller ones, and larger ones are too much to hold on to.
 _SMALLEST, _LARGEST = 2**17, 2**25
@@ -15,6 +15,7 @@ _SMALLEST, _LARGEST = 2**17, 2**25
 _THREADS = os.cpu_count() or 1
 #: Idle memory by its size. Appending and popping are atomic, so threads need no lock.
 _idle: dict[int, deque[memoryview]] = {}
+keep_freed_memory()
 
 
 def recycled(*shape: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import torch
 
 from benchmarks.kills import survivors
 from data_pipeline.jobs import preprocess
@@ -18,6 +19,7 @@ from data_pipeline.parsing import Parsing
 from data_pipeline.readers import read_input
 from data_pipeline.storage.files import location
 from data_pipeline.storage.staging import Staging, staging
+from herogeo.engines.threads import use_threads
 
 PART = 3000
 #: The command line, with parts as small as this module's.
@@ -200,3 +202,13 @@ def test_a_cluster_gives_the_local_result_though_a_worker_is_killed(cli, command
         other = Parsing().info()._replace(version="newer")
         monkeypatch.setattr(Parsing, "info", lambda _: other)
         assert "a worker's parser" in cli(*remote["preprocess"], *there, status=1).err
+
+
+@pytest.mark.parametrize("name", ["predict", "embed"])
+def test_a_corpus_gives_the_same_bytes_on_any_number_of_threads(cli, corpus, model_folder, name):
+    arguments = name, corpus, "--model", model_folder, "--threads"
+    before = torch.get_num_threads()
+    try:
+        assert cli(*arguments, 3).out == cli(*arguments, 1).out
+    finally:
+        use_threads(before)
