@@ -19,6 +19,8 @@ from data_pipeline.tree import Tree
 IMPORTED = "imported"
 #: The column in which a corpus keeps each text's MinHash signature, for finding near copies.
 SIGNATURE = "_minhash"
+#: A digest is taken in pieces, so that a large corpus is never one JSON text.
+_ROWS_A_DIGEST = 1000
 SPLITS = ("train", "validation", "test", "unused")
 SPLIT_NAMES = {
     **{split: split for split in SPLITS},
@@ -91,10 +93,11 @@ class Documents:
             stored = trees.digest()
             trees = []
             rows = rows.drop(columns=["text", SIGNATURE], errors="ignore")  # `stored` covers the texts
-        pieces = [
-            digest(rows.iloc[run].to_dict("list"), trees[run], (self.sources or [])[run])
-            for run in (slice(start, start + 1000) for start in range(0, len(self), 1000))
-        ]
+        pieces = []
+        for start in range(0, len(self), _ROWS_A_DIGEST):
+            chunk = slice(start, start + _ROWS_A_DIGEST)
+            cells = {name: column.tolist() for name, column in rows.iloc[chunk].items()}
+            pieces.append(digest(cells, trees[chunk], (self.sources or [])[chunk]))
         return digest(pieces, stored, self.parser, self.split_seed, [str(kind) for kind in rows.dtypes])
 
 

@@ -151,7 +151,7 @@ def compare(
         for text in texts
     }
     if leaves and not any(getattr(one, "leaves", "") for one in settings.values()):
-        raise InputError("--leaves is for HERO, which is not among the --methods.")
+        raise InputError("--leaves is for HERO, frozen and fine-tuned, and none of them is in --methods.")
     chosen_folds = _folds(folds, fold_column)
     from herogeo.output.result_tables import RESULT_SUFFIXES
 

@@ -47,10 +47,10 @@ class _OnTexts(BaseEstimator):
         documents = _documents(X)
         parsing = self.model_.parsing(documents)
         answers = np.tile(otherwise, (len(documents), 1))
-        for run in runs(documents.rows["text"].map(len), _CHARACTERS):
-            parts = self.model_.parsed(CACHE.parsed(documents.take(run), parsing))
+        for chunk in runs(documents.rows["text"].map(len), _CHARACTERS):
+            parts = self.model_.parsed(CACHE.parsed(documents.take(chunk), parsing))
             found = np.concatenate([answer(part) for part in parts])
-            np.copyto(answers[run], found, where=~np.isnan(found))
+            np.copyto(answers[chunk], found, where=~np.isnan(found))
         return answers
 
 
@@ -171,7 +171,7 @@ class HeroEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _OnTexts):
         self.model_ = (
             given if isinstance(given, Model) else load(given, parser=self.parser, device=self.device)
         )
-        self._n_features_out = self.model_.embed_trees([]).shape[1]
+        self._n_features_out = self.model_.dim
         return self
 
     def transform(self, X: Any) -> np.ndarray:

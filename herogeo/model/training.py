@@ -4,7 +4,6 @@ import errno
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +21,13 @@ from data_pipeline.storage.digests import digest
 from data_pipeline.storage.files import check_unused, location, remove_folder
 from data_pipeline.storage.staging import staging, work_folder
 from herogeo.engines.threads import own_threads, thread_count, torch_threads
-from herogeo.learning.method import Start, Task
+from herogeo.learning.method import Task
 from herogeo.learning.metrics import leak_scores, score, softmax, temperature, too_few
 from herogeo.model.methods import method_of
 from herogeo.model.model import Model, checked_device
 from herogeo.model.parts import Parts, checked_parts
-from herogeo.recipes import HERO, INHERITED, RECIPES, EngineName, Recipe
+from herogeo.model.starting import starting_point
+from herogeo.recipes import HERO, RECIPES, EngineName, Recipe
 
 log = logging.getLogger(__name__)
 _TEXTS_FOR_LANGUAGE = 50
@@ -74,21 +74,17 @@ def fit(
     parts: Parts, recipe: Recipe, init: Model | None = None, device: str = "cpu", **options: Any
 ) -> Model:
     """`train`, on parts that have been checked already. `options` are further fields of the `Task`."""
-    if init:
-        if (recipe.method, init.recipe.method) != (HERO, HERO):
-            raise InputError("only HERO can start from another model, and only from one of its own.")
-        recipe = replace(recipe, **{name: getattr(init.recipe, name) for name in INHERITED})
+    recipe, start = starting_point(recipe, init)
     fitting, validation, is_spare = parts
     assert fitting.parser is not None
     classes = sorted(set(fitting.rows["label"]))
-    start = Start(init.network, init.classes) if init else None
     target = checked_device(device)
     task = Task(fitting, validation, classes, recipe, is_spare, start, str(target), **options)
     with _seeded(recipe.seed, target), own_threads() if recipe.method == HERO else torch_threads():
         method, report = method_of(recipe).fit(task)
         logits = report.pop("logits") if "logits" in report else method.scores(validation)
         divisor = temperature(task.gold(validation), logits)
-    model = Model(method, recipe, classes, fitting.parser, divisor, _is_english(fitting))
+    model = Model(method, recipe, classes, fitting.parser, divisor, english=_is_english(fitting))
     model.training = _record(task, softmax(logits / divisor)) | report
     seen = {*signatures_of(fitting.rows), *signatures_of(validation.rows), *(init.seen if init else [])}
     model.seen = sorted(seen)
@@ -98,7 +94,7 @@ def fit(
 def train_into(out: Path, documents: Documents, recipe: Recipe, init: Model | None, **options: Any) -> Model:
     """Train with `train`'s `options`, and save. If the run is stopped, the same call goes on where it was."""
     check_unused(out)
-    key = digest(documents.digest(), asdict(recipe), init and init.digest, thread_count(), options)
+    key = digest(documents.digest(), recipe, init and init.digest, thread_count(), options)
     with _naming_a_full_disk(out), staging(work_folder(out), out) as kept:
         model = train(documents, recipe, init=init, checkpoint=kept.folder / f"{key}.checkpoint", **options)
         if (whole := kept.folder / "model").exists():

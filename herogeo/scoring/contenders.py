@@ -19,6 +19,7 @@ from data_pipeline.storage.table_files import read_answers
 from herogeo.learning.metrics import softmax
 from herogeo.model.parts import training_parts
 from herogeo.model.training import fit
+from herogeo.nn.hub import HubModel
 from herogeo.recipes import Recipe
 from herogeo.scoring.answers import Answers, class_numbers
 from herogeo.scoring.specifications import parse_method
@@ -38,7 +39,9 @@ def contenders(method: Any, seeds: int, device: str) -> list[Contender]:
     """The runs of a method, one for each seed. A method that has no seed runs once."""
     method = parse_method(method) if isinstance(method, str) else method
     if isinstance(method, Recipe):
-        return [Trained(replace(method, seed=method.seed + n), method.seed + n, device) for n in range(seeds)]
+        revision = HubModel.locate(method.leaves).revision if method.leaves else ""
+        own_seeds = range(method.seed, method.seed + seeds)
+        return [Trained(replace(method, seed=seed), seed, device, revision) for seed in own_seeds]
     if isinstance(method, Path | pd.DataFrame | pd.Series | Mapping):
         return [*_finished_runs(method)]
     if hasattr(method, "fit") and hasattr(method, "predict"):
@@ -56,6 +59,7 @@ class Trained(Contender):
     recipe: Recipe
     seed: int
     device: str
+    revision: str  #: of the recipe's hub encoder, so that a kept run is not served after an upstream change
 
     def answer(self, training: Documents, tests: Sequence[Documents], classes: list[str]) -> list[Answers]:
         parts = training_parts(training, self.recipe.seed)

@@ -60,6 +60,8 @@ def evaluate(
     """
     given = [model] if against is None else [against, model]
     models = [one if isinstance(one, Model) else load(one, device=device) for one in given]
+    if folds is None and not all(one.classes for one in models):
+        raise InputError("this model is an encoder, and has no classes to score. Train it with train --init.")
     documents = read_labelled(source, labels)
     if by is not None:
         check_column(documents, by)
@@ -98,7 +100,9 @@ def _as_trained(
     """The scores and predictions of the last model, with its gain on any other."""
     classes = models[-1].classes
     if models[0].classes != classes:
-        raise InputError(f"the models have other classes: {some(classes)}; {some(models[0].classes)}.")
+        raise InputError(
+            f"the two models have different classes: {some(classes)}; {some(models[0].classes)}."
+        )
     documents = replace(documents, rows=with_signatures(documents.rows))
     rows = documents.rows
     part = split or ("test" if "split" in rows else "all")

@@ -21,7 +21,7 @@ def parse_method(text: str, **defaults: Any) -> recipes.Recipe | Path:
             raise InputError(f"{text}: no such file of predictions.")
         return Path(text)
     settings = defaults | ({"variant": name} if name in recipes.VARIANTS else {"method": name})
-    if name in BASELINES:
+    if name in BASELINES and "leaves" not in BASELINES[name].paper:
         settings.pop("leaves", None)
     for change in changes:
         setting, _, value = change.partition("=")

@@ -2,6 +2,7 @@ import json
 import multiprocessing
 import pickle
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -167,6 +168,11 @@ def test_a_forked_process_reads_them_too(stored):
 def test_without_texts_there_are_signatures(folder):
     rows = read_corpus(folder, texts=False).rows
     assert "text" not in rows and signatures_of(rows) == signatures(ROWS["text"])
+
+
+def test_a_corpus_without_stored_signatures_gets_them():
+    old = Path(__file__).parents[1] / "stored/format-3/corpus"
+    assert signatures_of(read_corpus(old, texts=False).rows) == signatures(read_corpus(old).rows["text"])
 
 
 def test_a_digest_follows_the_content_and_not_the_place(folder, tmp_path):

@@ -1,4 +1,7 @@
 import json
+import re
+import shlex
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -162,10 +165,14 @@ def test_only_what_can_be_vouched_for_has_a_key(tmp_path):
 
 
 def test_a_method_takes_any_setting():
-    assert parse_method("level:dim=50:batch-size=4", epochs=3, dim=8) == herogeo.recipe(
-        variant="level", dim=50, batch_size=4, epochs=3
+    assert parse_method("level:dim=50:batch-size=4:ngrams=false", epochs=3, dim=8) == herogeo.recipe(
+        variant="level", dim=50, batch_size=4, ngrams=False, epochs=3
     )
     assert parse_method("hero:recipe=paper:vectors=C:/v.txt") == herogeo.recipe("paper", vectors="C:/v.txt")
+    assert [parse_method(name, leaves="an/encoder").leaves for name in ("frozen", "tfidf")] == [
+        "an/encoder",
+        "",
+    ]
     with pytest.raises(InputError, match=r"'hero:width=3'.*the setting is one of"):
         parse_method("hero:width=3")
 
@@ -215,3 +222,18 @@ def test_compare_gives_the_scores_of_train_and_evaluate(cli, corpus):
     assert {key: table["methods"][1][key] for key in shared} == {key: paired[key] for key in shared}
     assert json.loads(cli("evaluate", "runs/tfidf", corpus, "--folds", 2, "--json").out)["n"] == 168
     assert "the method is one of" in cli("compare", corpus, "--methods", "bert", status=1).err
+
+
+def test_the_manuals_commands_run(cli, corpus, model_folder):
+    documents = with_columns(corpus, publisher=lambda rows: rows.index % 5, fold=lambda rows: rows.index % 2)
+    for name in ("corpus", "other"):
+        preprocess(documents, name, workers=1)
+    shutil.copytree(model_folder, "runs/attribute")
+    herogeo.train(corpus, TFIDF).save("runs/tfidf")
+    documents.rows[["id"]].assign(prediction="real").to_csv("theirs.csv", index=False)
+    page = (Path(__file__).parents[3] / "docs/evaluation.md").read_text("utf-8")
+    page = page.replace("--folds 5", "--folds 2").replace("--seeds 3", "--seeds 1")
+    commands = [shlex.split(line, comments=True) for line in re.findall("^herogeo (.*)", page, re.MULTILINE)]
+    for command in commands:
+        assert cli(*command, *(("--epochs", 1) if command[0] == "compare" else ())).out
+    assert len(commands) > 6 and "hero:tree=false" in Path("table.tex").read_text()
