@@ -1,6 +1,6 @@
 """Words a second of each engine and each peer, on the authors' ReCOVery trees, in one run.
 
-    python benchmarks/engines.py [--variant attribute] [--threads 1 2] [--batch 16] [--device cpu]
+    python benchmarks/engines.py [--variant attribute] [--dim 100] [--threads 1 2] [--batch 16] [--device cpu]
 
 A training step is forward, backward and Adam over fixed word vectors. Our engines build their schedule
 inside the timed step; a peer's is built beforehand, which favours the peer. The contenders take turns
@@ -31,11 +31,10 @@ from data_pipeline.tree import NodeType
 from herogeo.engines.cpu.memory import recycled
 from herogeo.engines.interface import CANDIDATE, RESET, UPDATE, Forest, gate
 from herogeo.engines.schedule import schedule
+from herogeo.engines.threads import own_threads, use_threads
 from herogeo.hero.batches import NumberedTrees
 from herogeo.nn.encoder import HeroEncoder
 from herogeo.nn.lexicon import Lexicon
-
-TURN_SECONDS = 3
 
 
 def nested(tree):
@@ -49,7 +48,7 @@ def nested(tree):
 
 
 def peer_cell(weight):
-    cell = peers.Cell()
+    cell = peers.Cell(weight.shape[1] // 3)
     (w_r, u_r), (w_z, u_z), (w_h, u_h) = (
         gate(weight.detach(), which) for which in (RESET, UPDATE, CANDIDATE)
     )
@@ -63,13 +62,13 @@ def contenders(trees, options):
     forms = sorted({word.lower() for tree in trees for word in tree.words})
     words = {word: row for row, word in enumerate(forms)}
     labels = sorted({label for tree in trees for label in tree.node_label} - {""})
-    vectors = torch.randn(len(words), peers.DIM).to(options.device)
-    start = HeroEncoder(peers.DIM, options.variant, labels)
+    vectors = torch.randn(len(words), options.dim).to(options.device)
+    start = HeroEncoder(options.dim, options.variant, labels)
     for gru in start.grus.values():
         gru.data += 0.05 * torch.randn_like(gru)
     numbered = NumberedTrees(trees, Lexicon(list(words), pieces=False), start.label_ids)
     for engine in options.engines:
-        encoder = HeroEncoder(peers.DIM, options.variant, labels, engine=engine)
+        encoder = HeroEncoder(options.dim, options.variant, labels, engine=engine)
         encoder.load_state_dict(start.state_dict())
 
         def ours(batch, encoder=encoder):
@@ -122,14 +121,15 @@ def limit(trees, options, peak):
     """Words a second, from the products that the schedules ask for, with nothing padded."""
     forms = sorted({word.lower() for tree in trees for word in tree.words})
     numbered = NumberedTrees(trees, Lexicon(forms, pieces=False), lambda labels: np.arange(len(labels)))
+    half = options.dim // 2
     forward = of_words = 0
     for batch in map(numbered.batch, groups(trees, options)):
         key = batch.label_id * (options.variant == "attribute")
         key[batch.node_type == NodeType.WORD] = batch.bags.rows[batch.leaf]
         plan = schedule(Forest(batch.parent, key), len(forms), key.max() + 1)
         # A projection has four blocks of columns, and one more for each reset gate that reads it.
-        blocks = np.diff(plan.block_projections) @ [5, 6, 5, 4] * 2 * peers.DIM * peers.HALF
-        forward += blocks.sum() + (np.diff(plan.job_edges) - 1).sum() * 12 * peers.HALF**2
+        blocks = np.diff(plan.block_projections) @ [5, 6, 5, 4] * 2 * options.dim * half
+        forward += blocks.sum() + (np.diff(plan.job_edges) - 1).sum() * 12 * half**2
         of_words += blocks[plan.block_level == 1].sum()
     words = sum(len(tree.words) for tree in trees)
     speeds = {"train": words * peak / (3 * forward - of_words), "infer": words * peak / forward}
@@ -147,13 +147,14 @@ def infer(_, run):
     run()
 
 
-def speed(step, optimizer, runs, words, device):
-    """One turn. In a shorter one, a virtual machine may not yet have woken its second core."""
-    started, done = time.perf_counter(), 0
-    while time.perf_counter() - started < TURN_SECONDS:
+def speed(step, optimizer, runs, words, options):
+    """One turn. In less than three seconds, a virtual machine may not yet have woken its second core."""
+    started = time.perf_counter()
+    done = 0
+    while time.perf_counter() - started < options.turn:
         for run in runs:
             step(optimizer, run)
-        if device != "cpu":
+        if options.device != "cpu":
             torch.accelerator.synchronize()
         done += sum(words[: len(runs)])
     return done / (time.perf_counter() - started)
@@ -166,8 +167,10 @@ def main():
     parser.add_argument("--peers", nargs="+", choices=peers.PEERS, default=["levels"])
     parser.add_argument("--documents", type=int, default=256)
     parser.add_argument("--batch", type=int, default=16)
-    parser.add_argument("--threads", nargs="+", type=int, default=[1], help="past the first, no peers")
+    parser.add_argument("--threads", nargs="+", type=int, default=[1], help="peers get one")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--dim", type=int, default=100)
+    parser.add_argument("--turn", type=float, default=3, help="seconds")
     parser.add_argument("--passes", type=int, default=3)
     options = parser.parse_args()
     rounded = ["bfloat16"] if HAS_BFLOAT16 and options.device == "cpu" else []
@@ -193,8 +196,9 @@ def main():
     for step in (train, infer):
         for _ in range(options.passes):
             for name, (threads, *work) in entries.items():
-                torch.set_num_threads(threads)
-                found = round(speed(step, *work, words, options.device))
+                use_threads(threads)
+                with own_threads():
+                    found = round(speed(step, *work, words, options))
                 result[name][step.__name__] = max(result[name][step.__name__], found)
     if options.device == "cpu":
         result |= {name: limit(trees, options, peak) for name, peak in peaks().items()}

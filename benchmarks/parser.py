@@ -18,7 +18,6 @@ from pathlib import Path
 
 from data_pipeline.documents import Documents
 from data_pipeline.jobs.preprocess import preprocess
-from data_pipeline.parsing import Parsing
 from data_pipeline.readers import read_dataset
 
 SPACY = """
@@ -55,9 +54,10 @@ def main():
     news = read_dataset("recovery").rows
     titled = zip(news["text"], news["title"], strict=True)
     bodies = news.assign(text=[text.removeprefix(f"{title}\n\n") for text, title in titled])
-    Parsing().parse(["The weights are read and the kernels loaded, as spaCy's are. Then the clock starts."])
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "corpus")
+        # This loads the weights, kernels and libraries, as spaCy's are loaded before its clock starts.
+        preprocess(Documents("other articles", bodies[1::500].reset_index(drop=True)), folder, workers=1)
         result = {
             "articles": against_spacy(
                 bodies[::10][:200].reset_index(drop=True), options.spacy_python, folder

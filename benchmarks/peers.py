@@ -5,8 +5,6 @@ from collections import defaultdict
 
 import torch
 
-DIM, HALF = 100, 50
-
 
 class Forest:
     """A batch of trees as flat lists; `key` is a word's row or an inner node's parameter set."""
@@ -27,7 +25,7 @@ class Forest:
 
 
 def gru_step(wx, h, u):
-    """Both directions at once. wx: (2, rows, 3 HALF); h: (2, rows, HALF), or None at the start."""
+    """Both directions at once. wx: (2, rows, 3 half); h: (2, rows, half), or None at the start."""
     wr, wz, wh = wx.chunk(3, -1)
     if h is None:
         return wz.sigmoid() * wh.tanh()
@@ -37,15 +35,16 @@ def gru_step(wx, h, u):
 
 
 class Cell(torch.nn.Module):
-    def __init__(self):
+    def __init__(self, dim):
         super().__init__()
+        half = dim // 2
         self.w, self.u_gates, self.u_candidate = (
             torch.nn.Parameter(torch.randn(2, rows, columns) * 0.2)
-            for rows, columns in [(DIM, 3 * HALF), (HALF, 2 * HALF), (HALF, HALF)]
+            for rows, columns in [(dim, 3 * half), (half, 2 * half), (half, half)]
         )
 
     def packed(self, x, sizes, arity):
-        """x: (2, sum(sizes), DIM), step-major, parents sorted by falling arity."""
+        """x: (2, sum(sizes), dim), step-major, parents sorted by falling arity."""
         h, total = None, None
         for wx in torch.bmm(x, self.w).split(sizes, 1):
             rows = wx.shape[1]
@@ -54,7 +53,7 @@ class Cell(torch.nn.Module):
         return torch.cat(total.unbind(), -1) / arity
 
     def forward(self, x):
-        """x: (parents, arity, DIM)."""
+        """x: (parents, arity, dim)."""
         parents, arity, _ = x.shape
         steps = x.transpose(0, 1)
         return self.packed(torch.stack([steps, steps.flip(0)]).flatten(1, 2), [parents] * arity, arity)
@@ -76,6 +75,7 @@ def by_level(forest, cells, vectors):
     def tensor(values):
         return torch.tensor(values, device=vectors.device)
 
+    dim = vectors.shape[1]
     top = max(forest.height) + 1
     reader = dict.fromkeys(forest.roots, top)
     levels = [defaultdict(list) for _ in range(top)]
@@ -108,7 +108,7 @@ def by_level(forest, cells, vectors):
         for height, (gather, jobs, picks, shares) in enumerate(plan):
             out = vectors
             if height:
-                x = torch.cat(inbox.pop(height)).index_select(0, gather.flatten()).view(2, -1, DIM)
+                x = torch.cat(inbox.pop(height)).index_select(0, gather.flatten()).view(2, -1, dim)
                 parts = x.split([sum(sizes) for _, sizes, _ in jobs], 1)
                 out = torch.cat([cells[k].packed(p, s, n) for p, (k, s, n) in zip(parts, jobs, strict=True)])
             for level, share in zip(

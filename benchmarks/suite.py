@@ -7,7 +7,6 @@ Run it on an idle machine with two cores or more. It needs the `dgl` extra, and 
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -22,8 +21,7 @@ ENGINES = ("scatter", "fused", "bfloat16")
 
 def run(script, *arguments):
     command = [sys.executable, HERE / script, *map(str, arguments)]
-    settings = {"GOMP_SPINCOUNT": "10000"} | os.environ
-    printed = subprocess.run(command, env=settings, stdout=subprocess.PIPE, text=True, check=True).stdout
+    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     print(f"# {script}", *arguments, f"\n{printed}", flush=True)
     return printed
 
@@ -59,7 +57,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         parts = [part for part in ("small", "recovery", "tenfold", "posts") if part not in options.without]
         run("commands.py", "--keep", folder, *parts)
-        run("interfaces.py", Path(folder, "corpus1"), Path(folder, "model"))
+        run("interfaces.py", Path(folder, "recovery"), Path(folder, "model"))
 
 
 if __name__ == "__main__":
