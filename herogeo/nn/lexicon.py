@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import chain, count, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,92 +11,134 @@ import numpy as np
 from data_pipeline.arrays import bounds, ranges
 from data_pipeline.parser.pieces import Pieces, composed, shape
 
-#: A cased word or a shape gets a vector of its own if it stands in this many training documents,
-#: and is among this many commonest.
-_LEAST_DOCUMENTS, _MOST_FORMS = 2, 100_000
+#: A cased word or a shape gets a vector of its own only if this many training documents have it.
+_LEAST_DOCUMENTS = 2
+#: Only this many of the commonest words, and of the commonest shapes, are considered.
+_MOST_FORMS = 100_000
+_NO_ROW = -1
 
 
 class Bags(NamedTuple):
-    """Some words' rows, end to end, as `torch.nn.functional.embedding_bag` takes them."""
+    """The table rows of some words, concatenated as `torch.nn.functional.embedding_bag` takes them."""
 
-    rows: np.ndarray
-    weights: np.ndarray
-    edges: np.ndarray
+    rows: np.ndarray  #: (entries,) int64
+    weights: np.ndarray  #: (entries,) float32
+    edges: np.ndarray  #: (words + 1,) where each word's entries start, and where the last one's end
 
     def take(self, words: np.ndarray) -> "Bags":
+        """The bags at these indices, in this order."""
         lengths = self.edges[words + 1] - self.edges[words]
         kept = ranges(self.edges[words], lengths)
         return Bags(self.rows[kept], self.weights[kept], bounds(lengths))
 
 
 class Lexicon:
-    """The table holds pretrained vectors, then one row for each of `forms` and of `shapes`.
+    """The rows of a vector table: the `pretrained` ones, then one for each of `forms` and of `shapes`.
 
-    The pretrained ones are of pieces, which are averaged, or else of whole words, looked up as written
-    and then in lower case. A word with no row at all is the zero vector.
+    A word's vector is the sum of its pretrained vector, its form's and its shape's, of those that exist.
+
+    Args:
+        pretrained: the names of the pretrained rows.
+        pieces: whether those are word pieces, whose vectors are averaged. If not, they are whole words,
+            which are looked up as written and then in lower case.
+        forms: words as they are written, case included.
+        shapes: word shapes, such as `Xxx`.
     """
 
     def __init__(
         self, pretrained: Sequence[str], pieces: bool, forms: Sequence[str] = (), shapes: Sequence[str] = ()
     ) -> None:
+        #: The arguments, which a saved network keeps.
         self.settings: dict[str, Any] = {
             "pretrained": pretrained,
             "pieces": pieces,
             "forms": forms,
             "shapes": shapes,
         }
-        self._pieces = Pieces(pretrained) if pieces else None
-        self._words = {} if pieces else {word: row for row, word in enumerate(pretrained)}
-        self._forms = {form: row for row, form in enumerate(forms, len(pretrained))}
-        self._shapes = {name: row for row, name in enumerate(shapes, len(pretrained) + len(forms))}
+        #: The number of rows.
         self.size = len(pretrained) + len(forms) + len(shapes)
 
     def extended(self, documents: Iterable[Iterable[str]]) -> "Lexicon":
-        """With rows for the case and shape of words, which carry style and which pretrained vectors lack."""
-        counts = Counter(word for document in documents for word in set(map(composed, set(document))))
-        shapes = Counter[str]()
-        for word, count in counts.items():
-            shapes[shape(word)] += count
-        forms, names = (
-            [*known, *sorted(_common(found) - known.keys())]
-            for found, known in ((counts, self._forms), (shapes, self._shapes))
-        )
-        return Lexicon(self.settings["pretrained"], self.settings["pieces"], forms, names)
+        """A lexicon with added rows for the common forms and shapes among these documents' words.
+
+        Case and shape carry style, and pretrained vectors lack them.
+        """
+        form_counts = Counter(chain.from_iterable(set(map(composed, words)) for words in documents))
+        shape_counts = Counter[str]()
+        for word, documents_with_word in form_counts.items():
+            shape_counts[shape(word)] += documents_with_word
+        forms = _with_common(self.settings["forms"], form_counts)
+        shapes = _with_common(self.settings["shapes"], shape_counts)
+        return Lexicon(self.settings["pretrained"], self.settings["pieces"], forms, shapes)
 
     def rows_of(self, earlier: "Lexicon") -> np.ndarray:
-        """Where each row of a lexicon that this one extends is now."""
+        """(earlier.size,): the row here of each row of a lexicon that this one extends."""
+        added_forms = len(self.settings["forms"]) - len(earlier.settings["forms"])
         rows = np.arange(earlier.size)
-        rows[earlier.size - len(earlier._shapes) :] += len(self._forms) - len(earlier._forms)
+        rows[earlier.size - len(earlier.settings["shapes"]) :] += added_forms
         return rows
 
     def bags(self, words: Iterable[str]) -> Bags:
-        rows: list[int] = []
-        weights: list[float] = []
-        edges = [0]
-        for word in words:
-            own_rows, own_weights = _bag(self, word)
-            rows += own_rows
-            weights += own_weights
-            edges.append(len(rows))
-        return Bags(np.array(rows, np.int64), np.array(weights, np.float32), np.array(edges))
+        """Each word's bag: its pretrained rows, then its form's and its shape's. A bag may be empty."""
+        forms, whole_words = self._forms, self._whole_words
+        words = [word if word in forms or word in whole_words else composed(word) for word in words]
+        pretrained = self._pretrained_rows(words)
+        sizes = np.fromiter(map(len, pretrained), np.int64, len(words))
+        learned = np.stack([_look_up(forms, words), _look_up(self._shapes, map(shape, words))], axis=1)
+        has_row = learned != _NO_ROW
+        edges = bounds(sizes + has_row.sum(axis=1))
 
-    def bag(self, word: str) -> tuple[list[int], list[float]]:
-        word = word if word in self._forms or word in self._words else composed(word)
-        found = self._pretrained(word)
-        own = [row for row in (self._forms.get(word), self._shapes.get(shape(word))) if row is not None]
-        return found + own, [1 / len(found) for _ in found] + [1.0] * len(own)
+        is_pretrained = np.zeros(edges[-1], bool)
+        is_pretrained[ranges(edges[:-1], sizes)] = True
+        rows = np.empty(edges[-1], np.int64)
+        rows[is_pretrained] = np.fromiter(chain.from_iterable(pretrained), np.int64)
+        rows[~is_pretrained] = learned[has_row]
+        weights = np.ones(edges[-1], np.float32)
+        weights[is_pretrained] = 1 / np.repeat(sizes, sizes)
+        return Bags(rows, weights, edges)
 
-    def _pretrained(self, word: str) -> list[int]:
-        if self._pieces:
-            return self._pieces.split(word)
-        row = self._words.get(word, self._words.get(word.lower()))
-        return [] if row is None else [row]
+    def _pretrained_rows(self, words: list[str]) -> list[tuple[int, ...]]:
+        if self.settings["pieces"]:
+            return list(map(_split, repeat(self._pieces), words))
+        rows = (self._whole_words.get(word, self._whole_words.get(word.lower())) for word in words)
+        return [() if row is None else (row,) for row in rows]
+
+    # The indices are built lazily, since training makes lexicons in which it never looks a word up.
+    @cached_property
+    def _pieces(self) -> Pieces:
+        return Pieces(self.settings["pretrained"])
+
+    @cached_property
+    def _whole_words(self) -> dict[str, int]:
+        return {} if self.settings["pieces"] else _numbered(self.settings["pretrained"], 0)
+
+    @cached_property
+    def _forms(self) -> dict[str, int]:
+        return _numbered(self.settings["forms"], len(self.settings["pretrained"]))
+
+    @cached_property
+    def _shapes(self) -> dict[str, int]:
+        return _numbered(self.settings["shapes"], self.size - len(self.settings["shapes"]))
 
 
-#: Each part of a job meets mostly the same words. Kept outside, the cache is no part of a pickle.
-_bag = lru_cache(2**15)(Lexicon.bag)
+@lru_cache(2**16)
+def _split(pieces: Pieces, word: str) -> tuple[int, ...]:
+    """Successive batches have mostly the same words. The cache is outside the class, so it is not pickled."""
+    return tuple(pieces.split(word))
 
 
-def _common(counts: Counter[str]) -> set[str]:
-    ranked = sorted(counts, key=lambda name: (-counts[name], name))
-    return {name for name in ranked[:_MOST_FORMS] if counts[name] >= _LEAST_DOCUMENTS}
+def _numbered(names: Sequence[str], start: int) -> dict[str, int]:
+    return dict(zip(names, count(start)))
+
+
+def _look_up(rows: dict[str, int], names: Iterable[str]) -> np.ndarray:
+    return np.fromiter(map(rows.get, names, repeat(_NO_ROW)), np.int64)
+
+
+def _with_common(known: Sequence[str], counts: Counter[str]) -> list[str]:
+    """The known names, followed by the common ones that are new, in alphabetical order."""
+    common = sorted(name for name, documents in counts.items() if documents >= _LEAST_DOCUMENTS)
+    if len(common) > _MOST_FORMS:
+        common = sorted(sorted(common, key=counts.__getitem__, reverse=True)[:_MOST_FORMS])
+    seen = set(known)
+    return [*known, *(name for name in common if name not in seen)]
