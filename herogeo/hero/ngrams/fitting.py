@@ -1,29 +1,30 @@
-"""Fitting the n-gram term. Cross-validation weighs several machines, and turns their margins into logits."""
+"""Fitting the n-gram term. Cross-validation weights several SVMs, and turns their margins into logits."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
-from data_pipeline.tree import Tree, chunks
-from herogeo.hero.ngrams import SHARES, NGrams, counted
-from herogeo.hero.ngrams.features import HASH_BITS, VIEWS, occurrences
-from herogeo.hero.ngrams.svm import ENTRY, fit_svms, portions
-from herogeo.learning.metrics import softmax
+from data_pipeline.tree import Tree
+from herogeo.engines.threads import map_in_threads, own_threads
+from herogeo.hero.ngrams import SHARES, NGrams
+from herogeo.hero.ngrams.features import HASH_BITS
+from herogeo.hero.ngrams.svm import fit_svms, portions
+from herogeo.hero.ngrams.vocabulary import DENSE_SCALE, INTERCEPT_SCALE, vectorise
+from herogeo.learning.metrics import smoothed_targets, softmax
 from herogeo.learning.records import Records
 
-_MOST_NGRAMS = 400_000
-#: The most by which the odds of a rare class are raised.
+#: The largest factor by which the odds of a rare class are raised.
 _MOST_LIFT = 3
+#: The SVMs' C: one strongly and one weakly regularised.
 _COSTS = (0.15, 5.0)
-#: Two ways to read a text: each view's share, and how far the emphasis goes to n-grams that tell the classes
-#: apart on their own. The broad one carries over to new sources; the pointed one suits posts and known ones.
-_READINGS = (np.array([0.32, 0.36, 0.12, 0.2, 0]), 0), (np.array([0.22, 0.25, 0.25, 0.12, 0.16]), 0.6)
-#: The lengths of the constant and of the dense features, beside n-grams of length one.
-_INTERCEPT, _DENSE = 0.3, 0.35
+#: Two weightings of the n-grams: each view's share, and how much of the emphasis follows the log-count ratio.
+#: The first, broad one carries over to new sources. The second, pointed one suits posts and known sources.
+_WEIGHTINGS = (np.array([0.32, 0.36, 0.12, 0.2, 0]), 0), (np.array([0.22, 0.25, 0.25, 0.12, 0.16]), 0.6)
 
 
+@own_threads()
 def fit_ngrams(
     parts: Sequence[Sequence[Tree]],
     dense: Iterator[np.ndarray],
@@ -31,94 +32,134 @@ def fit_ngrams(
     folds: np.ndarray,
     seed: int,
 ) -> tuple[NGrams, np.ndarray]:
-    """The term, and each tree's logits from the other folds. `dense` has further features for each tree."""
-    term, first = _vocabulary(chain(*parts), len(gold)), next(dense)
-    rows = Records(_rows(term, chain(*parts), chain([first], dense)), ENTRY)
-    counts, last = np.bincount(gold), folds.max() + 1
-    # For each cost and reading, a machine that leaves out each fold, and a last one that leaves out nothing.
-    learns = (folds[:, None] != np.arange(last + 1)) * (counts.mean() / counts)[gold, None]
-    costs = np.hstack([cost * learns for cost in _COSTS for _ in _READINGS]).astype(np.float32)
-    weights, margins = [], []
-    for one in range(len(counts) == 2, len(counts)):
-        emphasis = np.tile(_emphasis(term, rows, len(first), gold == one, folds), len(_COSTS))
-        own, scored = fit_svms(rows, gold == one, costs, emphasis, seed)
-        weights.append(own[:, last :: last + 1].copy())
-        margins.append(scored.reshape(len(gold), -1, last + 1)[np.arange(len(gold)), :, folds])
-    if len(counts) == 2:
-        weights, margins = [-weights[0], *weights], [-margins[0], *margins]
-    scales, bias = _calibrate(stacked := np.stack(margins, 1), gold)
-    intercept, sparse, rest = np.split(np.stack(weights, 1) @ scales, [1, 1 + len(term.keys)])
-    term = replace(term, weights=sparse, bias=bias + _INTERCEPT * intercept[0], dense=_DENSE * rest)
-    return term, stacked @ scales + bias
+    """Fit the n-gram term. The result does not depend on the number of threads.
 
+    Args:
+        parts: the training trees, in one or more sequences that are read once, in order.
+        dense: each tree's (features,) contextual vector, which may be empty.
+        gold: (trees,) class numbers.
+        folds: (trees,) the cross-validation fold of each tree, from zero.
+        seed: for the order in which the SVMs visit the trees.
 
-def _vocabulary(trees: Iterable[Tree], count: int) -> NGrams:
-    """The n-grams that most documents have, of those that two have."""
-    documents = np.zeros(len(VIEWS) << HASH_BITS, np.int32)
-    for some in chunks(trees):
-        np.add.at(documents, counted(some, occurrences(some))[1], np.int32(1))
-    keys = np.flatnonzero(documents > 1)
-    keys = np.sort(keys[np.argsort(-documents[keys], kind="stable")[:_MOST_NGRAMS]]).astype(np.int32)
-    rarity = 1 + np.log((1 + count) / (1 + documents[keys]))
-    unfitted = np.zeros(0)
-    return NGrams(keys, rarity.astype(np.float32), unfitted, unfitted, unfitted)
-
-
-def _rows(term: NGrams, trees: Iterable[Tree], dense: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-    for some in chunks(trees):
-        text, column, value, _ = term.entries(some, occurrences(some))
-        cuts = np.searchsorted(text, np.arange(1, len(some)))
-        for columns, values, more in zip(np.split(column, cuts), np.split(value, cuts), dense, strict=False):
-            row = np.empty(1 + len(columns) + len(more), ENTRY)
-            row["column"] = np.concatenate([[-1], columns, len(term.keys) + np.arange(len(more))]) + 1
-            row["value"] = np.concatenate([[_INTERCEPT], values, _DENSE * more])
-            yield row
-
-
-def _emphasis(term: NGrams, rows: Records, dense: int, positive: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """(columns, readings * machines). No machine's emphasis knows the labels of the fold that it leaves out.
-
-    An n-gram is telling by its squared log-count ratio (Wang and Manning 2012), which is one on average.
+    Returns:
+        The term, and (trees, classes) logits from SVMs that did not learn from the tree's own fold.
     """
-    columns, machines = 1 + len(term.keys) + dense, folds.max() + 2
-    documents, mass = np.zeros((2, columns, machines), np.float32), np.zeros(columns)
-    for members in portions(rows, np.arange(len(folds))):
-        entries, edges = rows.read(members)
-        row = np.repeat(members, np.diff(edges))
-        cells = np.ravel_multi_index((positive[row], entries["column"], folds[row]), documents.shape)
-        np.add.at(documents.reshape(-1), cells, np.float32(1))
-        mass += np.bincount(entries["column"], entries["value"] ** 2, columns)
-    sparse, view = slice(1, columns - dense), term.keys >> HASH_BITS
-    counts = 1 + documents[:, sparse].sum(axis=2, keepdims=True) - documents[:, sparse]
-    others, own = counts / counts.sum(axis=1, keepdims=True)
-    telling = np.log(own / others) ** 2 + 1e-6
-    emphasis = np.ones((columns, len(_READINGS), machines), np.float32)
-    for reading, (shares, pointed) in enumerate(_READINGS):
-        scale = (shares / SHARES)[view]
-        usual = (scale * mass[sparse]) @ telling / (scale @ mass[sparse] or 1) + 1e-6
-        emphasis[sparse, reading] = scale[:, None] * (1 - pointed + pointed * telling / usual)
-    return emphasis.reshape(columns, -1)
+    first = next(dense)
+    term, rows = vectorise(chain(*parts), chain([first], dense))
+    weights, margins = _one_against_rest(
+        rows, _Emphasis(term.keys, len(first), rows, folds), gold, folds, seed
+    )
+    scales, bias = _calibrate(margins, gold)
+    intercept, sparse, of_dense = np.split(weights @ scales, [1, 1 + len(term.keys)])
+    term = replace(
+        term, weights=sparse, bias=bias + INTERCEPT_SCALE * intercept[0], dense=DENSE_SCALE * of_dense
+    )
+    return term, margins @ scales + bias
+
+
+class _Emphasis:
+    """How much each column counts in each SVM. No SVM's emphasis depends on its held-out fold's labels.
+
+    The pointed weighting favours n-grams with a large squared log-count ratio (Wang and Manning 2012).
+    """
+
+    def __init__(self, keys: np.ndarray, features: int, rows: Records, folds: np.ndarray) -> None:
+        self._rows = rows
+        self._folds = folds
+        self._view = keys >> HASH_BITS
+        self._columns = 1 + len(keys) + features
+        self._ngrams = slice(1, 1 + len(keys))
+        self._frequencies, self._squares = self._tally(np.ones(len(folds), bool))
+
+    def of_class(self, positive: np.ndarray) -> np.ndarray:
+        """(columns, weightings * (folds + 1)), for SVMs that tell the rows in this mask from the rest."""
+        inside, _ = self._tally(positive)
+        own, others = (
+            counts / counts.sum(axis=1, keepdims=True)
+            for counts in (1 + inside, 1 + self._frequencies - inside)
+        )
+        ratios = np.log(own / others) ** 2 + np.float32(1e-6)
+        emphasis = np.ones((len(_WEIGHTINGS), len(ratios), self._columns), np.float32)
+        for out, (shares, pointed) in zip(emphasis, _WEIGHTINGS, strict=True):
+            scale = (shares / SHARES).astype(np.float32)[self._view]
+            # Dividing by the mean ratio keeps the rows' mean squared norm as it is.
+            mean = ratios @ (scale * self._squares) / (scale @ self._squares or 1) + 1e-6
+            out[:, self._ngrams] = scale * (1 - pointed + (pointed / mean)[:, None] * ratios)
+        return emphasis.reshape(-1, self._columns).T
+
+    def _tally(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Over the chosen rows, each n-gram's document frequencies and the sum of its squared values.
+
+        The frequencies are (folds + 1, n-grams): without each fold in turn, and then with all.
+        """
+
+        def of_fold(fold: int) -> np.ndarray:
+            sums = np.zeros((2, self._columns), np.float32)
+            for members in portions(self._rows, np.flatnonzero(chosen & (self._folds == fold))):
+                entries, _ = self._rows.read(members)
+                column = entries["column"].astype(np.intp)
+                sums[0] += np.bincount(column, minlength=self._columns)
+                sums[1] += np.bincount(column, entries["value"] ** 2, self._columns)
+            return sums[:, self._ngrams]
+
+        frequencies, squares = np.stack(map_in_threads(of_fold, range(self._folds.max() + 2)), axis=1)
+        return frequencies.sum(axis=0) - frequencies, squares.sum(axis=0)
+
+
+def _one_against_rest(
+    rows: Records, emphasis: _Emphasis, gold: np.ndarray, folds: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """(columns, classes, settings) weights learned from all rows, and (rows, classes, settings) margins.
+
+    A setting is a cost and a weighting. Each has an SVM that leaves out each fold, which gives that fold's
+    margins, and a last SVM that leaves out nothing, which gives the weights.
+    """
+    sizes = np.bincount(gold)
+    per_setting = folds.max() + 2
+    balanced = (folds[:, None] != np.arange(per_setting)) * (sizes.mean() / sizes)[gold, None]
+    balanced = np.tile(balanced, len(_WEIGHTINGS))
+
+    def jobs() -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
+        # With two classes, the first one's SVMs would be the second one's with the sign changed.
+        for positive in (gold == one for one in range(len(sizes) == 2, len(sizes))):
+            of_class = emphasis.of_class(positive)
+            yield from ((positive, of_class, cost) for cost in _COSTS)
+
+    def fit(job: tuple[np.ndarray, np.ndarray, float]) -> tuple[np.ndarray, np.ndarray]:
+        positive, of_class, cost = job
+        weights, margins = fit_svms(rows, positive, (cost * balanced).astype(np.float32), of_class, seed)
+        held_out = margins.reshape(len(gold), -1, per_setting)[np.arange(len(gold)), :, folds]
+        return weights[:, per_setting - 1 :: per_setting].copy(), held_out
+
+    def by_class(parts: Sequence[np.ndarray]) -> np.ndarray:
+        joined = np.hstack(parts).reshape(len(parts[0]), -1, len(_COSTS) * len(_WEIGHTINGS))
+        return np.hstack([-joined, joined]) if len(sizes) == 2 else joined
+
+    weights, margins = zip(*map_in_threads(fit, jobs()), strict=True)
+    return by_class(weights), by_class(margins)
 
 
 def _calibrate(margins: np.ndarray, gold: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The likeliest scales and biases for `margins @ scales + biases`. No machine counts negatively.
+    """The positive scales and the biases that make `margins @ scales + biases` the likeliest logits.
 
     Classes are weighted part of the way to balance, which is about where macro-F1 is best.
     """
     from scipy.optimize import minimize
 
-    counts, machines = np.bincount(gold), margins.shape[2]
-    shares = np.sqrt(counts.max() / counts).clip(max=_MOST_LIFT)[gold]
-    shares /= shares.sum()
-    targets = (len(gold) * np.eye(len(counts))[gold] + 1) / (len(gold) + len(counts))
+    _, classes, settings = margins.shape
+    sizes = np.bincount(gold)
+    sample_weights = np.sqrt(sizes.max() / sizes).clip(max=_MOST_LIFT)[gold]
+    sample_weights /= sample_weights.sum()
+    targets = smoothed_targets(gold, classes)
+    flat = margins.reshape(-1, settings).astype(np.float64)
 
     def loss(guess: np.ndarray) -> tuple[float, np.ndarray]:
-        chances = softmax(margins @ guess[:machines] + guess[machines:])
-        slopes = (chances - targets) * shares[:, None]
-        value = -shares @ (targets * np.log(chances + 1e-300)).sum(axis=1)
-        return value, np.append(np.tensordot(slopes, margins), slopes.sum(axis=0))
+        probabilities = softmax((flat @ guess[:settings]).reshape(-1, classes) + guess[settings:])
+        gradients = (probabilities - targets) * sample_weights[:, None]
+        value = -sample_weights @ (targets * np.log(probabilities + 1e-300)).sum(axis=1)
+        return value, np.append(gradients.ravel() @ flat, gradients.sum(axis=0))
 
-    limits = [(0.1 / machines, None)] * machines + [(None, None)] * len(counts)
-    start = np.append(np.full(machines, 1 / machines), np.zeros(len(counts)))
+    limits = [(0.1 / settings, None)] * settings + [(None, None)] * classes
+    start = np.append(np.full(settings, 1 / settings), np.zeros(classes))
     found = minimize(loss, start, jac=True, bounds=limits).x
-    return found[:machines], found[machines:]
+    return found[:settings], found[settings:]
