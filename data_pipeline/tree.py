@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_pipeline.arrays import strings
+from data_pipeline.arrays import strings, within_budget
 from data_pipeline.drawing import svg
 from data_pipeline.errors import InputError
 from data_pipeline.simd import compiled
@@ -204,12 +204,5 @@ def levels_and_positions(parent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def chunks(trees: Iterable[Tree]) -> Iterator[list[Tree]]:
-    some, words = [], 0
-    for tree in trees:
-        some.append(tree)
-        words += len(tree.words)
-        if words > _WORDS_AT_ONCE:
-            yield some
-            some, words = [], 0
-    if some:
-        yield some
+    """The trees in order, in lists that are worth processing at once."""
+    return within_budget(trees, lambda tree: len(tree.words), _WORDS_AT_ONCE)

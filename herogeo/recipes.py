@@ -97,21 +97,32 @@ RECIPES = {
     "paper": Recipe(),
     "default": Recipe(
         name="default",
+        pretrained=True,
+        dim=128,
         vectors="builtin",
         learn_words=True,
         share_weights=True,
-        readout="units",
+        readout="wide",
         ngrams=True,
         word_dropout=0.1,
         balance_classes=True,
-        epochs=4,
+        epochs=1,
         keep_last=True,
-        min_steps=100,
+        min_steps=30,
         batch_size=16,
-        lr=4e-3,
+        lr=1e-3,
         lr_falls=True,
         bfloat16=True,
     ),
+}
+#: What the default recipe changes when it cannot start from the pretrained encoder.
+_FROM_SCRATCH = {
+    "pretrained": False,
+    "dim": 100,
+    "readout": "units",
+    "epochs": 4,
+    "min_steps": 100,
+    "lr": 4e-3,
 }
 
 
@@ -141,8 +152,13 @@ def recipe(name: RecipeName = "default", **overrides: Any) -> Recipe:
 def _implied(start: Recipe, changes: dict[str, Any]) -> dict[str, Any]:
     """The settings that follow from `changes`, unless they are given too."""
     implied: dict[str, Any] = {}
+    fixed = ("pretrained", "dim", "aggregator", "vectors", "readout")
+    if start.pretrained and any(
+        changes.get(name, getattr(start, name)) != getattr(start, name) for name in fixed
+    ):
+        implied |= _FROM_SCRATCH
     if changes.get("leaves") and start.name == "default" and start.method == HERO:
-        implied |= {"epochs": 2, "leaf_tokens": 256}
+        implied |= {"epochs": min(2, implied.get("epochs", start.epochs)), "leaf_tokens": 256}
     if "epochs" in changes:
         implied["min_steps"] = 0
     if changes.get("patience"):

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import herogeo
+from data_pipeline.corpus import read_corpus
 from data_pipeline.jobs.preprocess import preprocess
 from data_pipeline.readers import read_input
 from herogeo.cli import main
@@ -48,6 +49,24 @@ def model_folder(corpus):
 @pytest.fixture(scope="session")
 def model(model_folder):
     return herogeo.load(model_folder)
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(corpus, tmp_path_factory):
+    """A random transformer, in a folder as the hub lays it out."""
+    transformers = pytest.importorskip("transformers")
+    from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+
+    cutter, folder = Tokenizer(models.BPE(unk_token="?")), tmp_path_factory.mktemp("encoder")
+    cutter.pre_tokenizer = pre_tokenizers.Whitespace()
+    cutter.train_from_iterator(
+        read_corpus(corpus).rows["text"][::8], trainers.BpeTrainer(vocab_size=300, special_tokens=["_", "?"])
+    )
+    transformers.PreTrainedTokenizerFast(tokenizer_object=cutter, pad_token="_").save_pretrained(folder)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 6, "num_attention_heads": 2, "intermediate_size": 16}
+    transformers.set_seed(0)
+    transformers.BertForMaskedLM(transformers.BertConfig(vocab_size=300, **sizes)).save_pretrained(folder)
+    return str(folder)
 
 
 @pytest.fixture

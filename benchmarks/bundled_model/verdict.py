@@ -17,34 +17,42 @@ from data_pipeline.readers import read_input
 #: Where style tells little, as in gossip, or a label is only a publisher's rating, that stays nearer even.
 SOURCES = {
     "recovery": (3.0, 0.9, 0.05),
-    "fakenewsnet": (0.7, 0.9, 0.1),
+    "fakenewsnet": (0.3, 0.85, None),
     "constraint": (1.0, 0.95, 0.05),
     "allsides": (1.5, 0.55, 0.1),
     "gossipcop": (0.7, 0.6, 0.4),
     "fakehealth": (0.5, None, 0.1),
-    "prose": (1.5, None, 0.12),
+    "prose": (3.0, None, 0.08),
     "liar": (0.3, 0.5, 0.5),
 }
 #: A text of this many words keeps half of its logits.
 HALF_TRUST_WORDS = 40
-RIDGE, SHORTCUT_PENALTY = 0.02, 3.0
+RIDGE, SHORTCUT_PENALTY = 0.02, 1.0
 LONGEST, PROSE_WORDS = 4500, 500
-LINKS = ("https://t.co/x7Gh2KpQ", "https://www.example.org/news/2020/story.html", "example.com/a?b=1", "bit.ly/2abc")
+LINKS = (
+    "https://t.co/x7Gh2KpQ",
+    "https://www.example.org/news/2020/story.html",
+    "example.com/a?b=1",
+    "bit.ly/2abc",
+)
 _COVID = re.compile(r"(?i)\b(?:covid(?:-?19)?|corona ?virus|sars-cov-2|pandemic)\b")
 
 
 def labelled_texts(data: Path) -> pd.DataFrame:
-    """`text`, `source`, `is_fake` and `group`. No test part, probe, GUM document or CoAID text is among them."""
+    """`text`, `source`, `is_fake` and `group`. No test part, probe, GUM or CoAID text is among them."""
     parts = []
     for name in ("recovery", "constraint", "fakenewsnet", "liar"):
         rows = read_input(name).rows
         rows = rows[rows["split"].isin(["train", "validation"])] if "split" in rows else rows
-        rows = without_scored_texts(rows, data) if name == "fakenewsnet" else rows
+        if name == "fakenewsnet":  # The probes have all of its real articles but a few failed downloads.
+            rows = without_scored_texts(rows[rows["label"] == "fake"], data)
         rows = rows.sample(min(len(rows), 1500 if name == "liar" else 4000), random_state=0)
         parts.append(rows.assign(source=name, is_fake=rows["label"] == "fake"))
     rows = articles(data).query("not in_recovery").groupby("publisher").head(60)
     rows = without_scored_texts(rows.assign(text=rows.title + "\n\n" + rows.text, group=rows.publisher), data)
-    rating = rows.publisher.map(pd.read_csv(data / "pretraining/publishers.csv", index_col="domain").reliability_label)
+    rating = rows.publisher.map(
+        pd.read_csv(data / "pretraining/publishers.csv", index_col="domain").reliability_label
+    )
     is_reference = rows.publisher == "wikipedia.org"
     parts += [
         rows[is_reference].assign(source="prose", is_fake=False),
@@ -87,7 +95,9 @@ def fitted_classifier(rows: pd.DataFrame, vectors: np.ndarray, shifts: np.ndarra
 
     def loss() -> torch.Tensor:
         optimiser.zero_grad()
-        total = functional.binary_cross_entropy_with_logits(trust * (vectors @ slopes + bias), target, weight, reduction="sum")
+        total = functional.binary_cross_entropy_with_logits(
+            trust * (vectors @ slopes + bias), target, weight, reduction="sum"
+        )
         total = total + RIDGE * slopes.square().sum() + SHORTCUT_PENALTY * (shifts @ slopes).square().mean()
         total.backward()
         return total

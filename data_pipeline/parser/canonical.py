@@ -34,6 +34,7 @@ _MARKUP = regex.compile(
     """,
     regex.VERBOSE | regex.IGNORECASE | regex.DOTALL,
 )
+_TERMINAL_CODE = regex.compile(r"\x1b\[[\d;]*+[a-zA-Z]")
 _ENTITY = regex.compile(r"&(?:amp;)*+(?:\#?\w{1,32};)?")
 _NOT_ASCII = regex.compile(r"[^\t\n -~]+")
 _INVISIBLE = regex.compile(
@@ -111,6 +112,8 @@ def canonical(text: str, keep_lines: bool = False) -> Canonical:
     """
     places = np.arange(len(text), dtype=np.int32)
     found = Canonical(text, np.stack([places, places + 1], axis=1))
+    if "\x1b" in text:
+        found = found.replaced(_TERMINAL_CODE, lambda _: "")
     if "&" in text:
         found = found.replaced(_ENTITY, lambda match: _unescaped(match[0]))
     found = found.edited([edit for match in _NOT_ASCII.finditer(found.text) for edit in _plain_run(match)])

@@ -2,7 +2,7 @@
 
 from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -10,9 +10,12 @@ from data_pipeline.errors import InputError
 from data_pipeline.storage.files import check_unused
 from herogeo import recipes
 from herogeo.cli import common
-from herogeo.cli.common import Device, Seed, Threads
+from herogeo.cli.common import Device, Labels, Seed, Threads
 from herogeo.cli.options import METHODS_HELP, MODEL_HELP, Corpus, Epochs, Leaves, Recipe, Vectors
 from herogeo.recipes import HERO, Ablation, Aggregator, EngineName, Variant
+
+if TYPE_CHECKING:
+    from herogeo.model.model import Model
 
 
 def train(
@@ -24,11 +27,15 @@ def train(
     ablate: Annotated[Ablation, Option(help="Put a plain mean in the place of this layer.")] = "none",
     recipe: Recipe = "default",
     init: Annotated[str | None, Option(metavar="MODEL", help=f"Go on from this. {MODEL_HELP}")] = None,
+    pretrained: Annotated[
+        bool | None, Option(help="Start from the bundled encoder.", show_default="by recipe")
+    ] = None,
+    labels: Labels = None,
     vectors: Vectors = None,
     leaves: Leaves = None,
     leaf_tokens: Annotated[int | None, Option(min=0, help="Of a text, for --leaves; 0 is all.")] = None,
     ngrams: Annotated[bool | None, Option(help="Add the n-gram term.", show_default="by recipe")] = None,
-    dim: Annotated[int | None, Option(help="The width of every vector.")] = None,
+    dim: Annotated[int | None, Option(help="The width of word and node vectors.")] = None,
     epochs: Epochs = None,
     patience: Annotated[int | None, Option(min=0, help="Stop after this many epochs with no gain.")] = None,
     batch_size: Annotated[int | None, Option(help="Documents a step.")] = None,
@@ -42,9 +49,15 @@ def train(
     ] = "auto",
 ) -> None:
     """Train a model and save it. If it is stopped, the same command goes on where it was."""
-    inherited = {"dim": dim, "aggregator": aggregator, "vectors": vectors, "leaves": leaves}
-    inherited |= {"leaf_tokens": leaf_tokens}
-    kind = {"method": method, "variant": variant, "ablate": ablate, "ngrams": ngrams}
+    inherited = {"dim": dim, "aggregator": aggregator, "vectors": vectors}
+    kind = {
+        "method": method,
+        "variant": variant,
+        "ablate": ablate,
+        "ngrams": ngrams,
+        "pretrained": pretrained,
+    }
+    kind |= {"leaves": leaves, "leaf_tokens": leaf_tokens}
     steps = {"epochs": epochs, "patience": patience, "batch_size": batch_size, "lr": lr, "seed": seed}
     settings = recipes.recipe(recipe, **inherited, **kind, **steps)
     if init and (given := [name for name, value in inherited.items() if value is not None]):
@@ -58,13 +71,26 @@ def train(
     common.use_threads(threads)
     start = common.load(init, None, None, None, "cpu") if init else None
     out = out or _new_run(variant if method == HERO else method)
-    model = train_into(out, documents, settings, start, device=device, engine=engine, show_progress=True)
-    print(f"wrote {out}: validation macro-F1 {model.training['validation']['macro_f1']:.3f}")
+    if start and start.recipe.leaves and (leaves or leaf_tokens is not None):
+        raise InputError("--init brings its own --leaves. Leave one of the two out.")
+    model = train_into(
+        out, documents, settings, start, labels=labels, device=device, engine=engine, show_progress=True
+    )
+    print(f"wrote {out}: {_validation_line(model)}")
+
+
+def _validation_line(model: "Model") -> str:
+    scores = model.training["validation"]
+    line = f"validation macro-F1 {scores['macro_f1']:.3f}"
+    if model.recipe.tree and model.recipe.ngrams:
+        line += " of the tree and the n-grams together"
+    if scores["leaked"] and (clean := scores["macro_f1_without_leaks"]) is not None:
+        line += f" ({clean:.3f} without the {scores['leaked']} near copies of training texts)"
+    return line
 
 
 def _new_run(name: str) -> Path:
-    from data_pipeline.storage.staging import is_busy
-    from herogeo.model.training import work_folder
+    from data_pipeline.storage.staging import is_busy, work_folder
 
     folders = (Path("runs", f"{name}-{number}" if number > 1 else name) for number in count(1))
     return next(folder for folder in folders if not (folder.exists() or is_busy(work_folder(folder))))

@@ -17,7 +17,7 @@ from data_pipeline.documents import Documents
 from data_pipeline.tree import NodeType, Tree
 from herogeo.engines.interface import NodeVectors, to_device
 from herogeo.engines.threads import map_in_threads
-from herogeo.hero import narrow_readouts
+from herogeo.hero import fine_tuning, narrow_readouts
 from herogeo.hero.batches import NumberedTrees, TreeBatch, ablated, edu_edges, kept_nodes
 from herogeo.hero.wide_readout import Encoded, WideReadout
 from herogeo.learning.method import Task
@@ -78,6 +78,8 @@ class HeroNetwork(Network):
         network.encoder.engine = task.engine
         if start and task.start and (task.start.classes, start.dim) == (task.classes, network.dim):
             network.classifier = deepcopy(start.classifier)
+        elif network.readout and task.recipe.tree:
+            network.to(task.device).warm_start(network.examples(task.train), task.gold(task.train))
         return network
 
     @classmethod
@@ -99,6 +101,8 @@ class HeroNetwork(Network):
         context = deepcopy(start.context) if start else None
         if recipe.leaves and not context:
             context = ContextLayer.fitted(recipe, cast(Sequence[Tree], trees), device)
+            if start:  # A random projection would drown the word vectors that were learned without it.
+                nn.init.zeros_(context.projection.weight)
         readout = start.readout if start and recipe.readout == "wide" else None
         # The readout counts labels by number, so those that it knows keep theirs.
         known = start.encoder.labels[: readout.settings["labels"]] if start and readout else []
@@ -196,12 +200,24 @@ class HeroNetwork(Network):
         return torch.autocast("cpu", enabled=self._may_round and fastest_dtype(device) == torch.bfloat16)
 
     def loss(self, batch: TreeBatch, gold: Tensor, weights: Tensor) -> Tensor:
+        if self.readout:
+            spans = fine_tuning.passage_spans(batch)
+            logits = self.classifier(self._embed_spans(batch, spans))
+            return fine_tuning.loss_of_passages(batch, spans, logits, gold, weights)
         if self.recipe.readout != "units":
             return super().loss(batch, gold, weights)
         batch = ablated(batch, self.recipe.ablate)
         return narrow_readouts.loss_of_units(
             self.recipe, batch, self.nodes(batch), self.classifier, gold, weights
         )
+
+    @torch.no_grad()
+    def warm_start(self, examples: Any, gold: np.ndarray) -> None:
+        """Start the classifier as a linear probe of the pretrained embeddings."""
+        members = fine_tuning.probe_sample(gold, self.recipe.seed)
+        batches = map(examples.batch, self.eval().passes(examples, members))
+        embeddings = torch.cat(map_in_threads(self.embed, batches)).numpy(force=True)
+        self.classifier.load_state_dict(fine_tuning.probe(embeddings, gold[members]))
 
     def lr_scale(self, name: str) -> float:
         if name.startswith("encoder.") and self.encoder.is_difference(name.removeprefix("encoder.")):

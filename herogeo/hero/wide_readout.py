@@ -60,7 +60,8 @@ class WideReadout(nn.Module):
             "counted": counted,
         }
         self.dim = sum(widths)
-        self.of_words, self.of_nodes = (PooledFeatures(dim, width) for width in features)
+        self.of_words = PooledFeatures(dim, features[0], recurring=True)
+        self.of_nodes = PooledFeatures(dim, features[1])
         self.register_buffer("network_projection", torch.zeros(sum(features), widths[0]))
         self.register_buffer("network_centre", torch.zeros(sum(features)))
         self.register_buffer("count_projection", torch.zeros(len(counted), widths[1]))

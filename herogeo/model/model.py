@@ -16,7 +16,9 @@ from data_pipeline.errors import InputError
 from data_pipeline.jobs.preprocess import parse_in_parts
 from data_pipeline.language import foreign, wordless
 from data_pipeline.parsing import ParserInfo, Parsing
+from data_pipeline.simd.compiling import compile_ahead
 from data_pipeline.tree import NodeType, Tree
+from herogeo.engines.cpu.fused import expect_inference
 from herogeo.engines.threads import map_in_threads, own_threads, thread_count
 from herogeo.hero.batches import TreeBatch
 from herogeo.hero.classifier import Hero
@@ -25,6 +27,7 @@ from herogeo.learning.method import Method
 from herogeo.learning.metrics import softmax
 from herogeo.model import storage
 from herogeo.nn.context import in_passing
+from herogeo.nn.pooling import compile_pooling
 from herogeo.recipes import ParserName, Recipe, check_choice
 
 log = logging.getLogger(__name__)
@@ -135,6 +138,10 @@ class Model:
 
     def parsing(self, documents: Documents) -> Parsing:
         """How these documents get trees of the kind that the model was trained on."""
+        if isinstance(self.method, Hero) and thread_count() > 1:
+            # On a first run, a spare core compiles the network's kernels while the parser's compile.
+            expect_inference()
+            compile_ahead(compile_pooling)
         trained, parsers = self.parser, get_args(ParserName)
         name = self.other_parser or trained.name
         parsing = Parsing(name if name in parsers else None, trained.units or None, self.stanza_models)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from data_pipeline.simd import blend, compiled, product
+from data_pipeline.simd import blend, compiled_kernel, product
 from herogeo.engines.interface import send
 
 #: Features are made for this many vectors at a time, which keeps them in cache and bounds their memory.
@@ -18,49 +18,70 @@ _ROWS_AT_ONCE = 96
 
 
 class PooledFeatures(nn.Module):
-    """A wide ReLU layer on normalised vectors, summed over groups of them."""
+    """A wide ReLU layer on normalised vectors, summed over groups of them.
 
-    def __init__(self, dim: int, features: int) -> None:
+    With `recurring`, as for words, a vector is in many groups, and so its features are made once and kept.
+    """
+
+    def __init__(self, dim: int, features: int, recurring: bool = False) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.randn(dim, features) * (3 * dim) ** -0.5)
         self.bias = nn.Parameter(torch.zeros(features))
+        self._recurring = recurring
 
     def forward(self, vectors: Tensor, members: np.ndarray, edges: np.ndarray) -> Tensor:
         """(groups, features). Group i is the rows `members[edges[i] : edges[i + 1]]` of `vectors`."""
-        if _is_plain_inference(vectors):
-            arrays = (tensor.detach().numpy() for tensor in (_normalised(vectors), self.weight, self.bias))
-            return torch.from_numpy(_summed_features(*arrays, members, edges))
+        if _is_plain_inference(vectors) and not self._recurring:
+            return self._compiled_sums(vectors, members, edges)
         rows, sizes = send([members, np.diff(edges)], vectors.device)
-        groups = torch.repeat_interleave(sizes, output_size=len(members))
-        return _GroupSums.apply(self.of_each(vectors), rows, groups, sizes).to(self.weight.dtype)
+        return _GroupSums.apply(self.of_each(vectors), rows, sizes).to(self.weight.dtype)
 
     def of_each(self, vectors: Tensor) -> Tensor:
         """(vectors, features)."""
+        if _is_plain_inference(vectors):
+            return self._compiled_sums(vectors, np.arange(len(vectors)), np.arange(len(vectors) + 1))
         return torch.addmm(self.bias, _normalised(vectors), self.weight).relu_()
+
+    def _compiled_sums(self, vectors: Tensor, members: np.ndarray, edges: np.ndarray) -> Tensor:
+        sums = torch.zeros(len(edges) - 1, len(self.bias))
+        room = (torch.empty(_ROWS_AT_ONCE, width) for width in self.weight.shape)
+        tensors = sums, *room, _normalised(vectors), self.weight, self.bias
+        _add_features(*(tensor.detach().numpy() for tensor in tensors), members, edges)
+        return sums
 
 
 def project(rows: Tensor, matrix: Tensor) -> Tensor:
     """`rows @ matrix`."""
-    if _is_plain_inference(rows):
-        return torch.from_numpy(_product(rows.detach().contiguous().numpy(), matrix.numpy()))
-    return rows @ matrix
+    if not _is_plain_inference(rows):
+        return rows @ matrix
+    out = torch.empty(len(rows), matrix.shape[1])
+    _multiply(out.numpy(), rows.detach().contiguous().numpy(), matrix.numpy())
+    return out
+
+
+def compile_pooling() -> None:
+    """Compile both kernels, by running them on no rows."""
+    matrix, indices = np.zeros((0, 2), np.float32), np.zeros(1, np.int64)
+    _add_features(*[matrix] * 5, np.zeros(2, np.float32), indices, indices)
+    _multiply(matrix, matrix, matrix)
 
 
 class _GroupSums(torch.autograd.Function):
     """`embedding_bag`, whose own backward pass is several times slower and has no bfloat16."""
 
     @staticmethod
-    def forward(context: Any, table: Tensor, rows: Tensor, groups: Tensor, sizes: Tensor) -> Tensor:
-        context.save_for_backward(rows, groups)
+    def forward(context: Any, table: Tensor, rows: Tensor, sizes: Tensor) -> Tensor:
+        context.save_for_backward(rows, sizes)
         context.height = len(table)
         return functional.embedding_bag(rows, table, sizes.cumsum(0) - sizes, mode="sum")
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        rows, groups = context.saved_tensors
+        rows, sizes = context.saved_tensors
+        groups = torch.repeat_interleave(sizes, output_size=len(rows))
         rows, order = rows.sort(stable=True)
         starts = torch.searchsorted(rows, torch.arange(context.height, device=rows.device))
-        return functional.embedding_bag(groups[order], gradient, starts, mode="sum"), None, None, None
+        return functional.embedding_bag(groups[order], gradient, starts, mode="sum"), None, None
 
 
 def _normalised(vectors: Tensor) -> Tensor:
@@ -71,13 +92,18 @@ def _is_plain_inference(tensor: Tensor) -> bool:
     return tensor.is_cpu and tensor.dtype == torch.float32 and not torch.is_grad_enabled()
 
 
-@compiled
-def _summed_features(
-    vectors: np.ndarray, weight: np.ndarray, bias: np.ndarray, members: np.ndarray, edges: np.ndarray
-) -> np.ndarray:
-    sums = np.zeros((len(edges) - 1, len(bias)), np.float32)
-    inputs = np.empty((_ROWS_AT_ONCE, len(weight)), np.float32)
-    outputs = np.empty((_ROWS_AT_ONCE, len(bias)), np.float32)
+@compiled_kernel
+def _add_features(
+    sums: np.ndarray,
+    inputs: np.ndarray,
+    outputs: np.ndarray,
+    vectors: np.ndarray,
+    weight: np.ndarray,
+    bias: np.ndarray,
+    members: np.ndarray,
+    edges: np.ndarray,
+) -> None:
+    """`inputs` and `outputs` are room for a few rows."""
     group = 0
     for start in range(edges[0], edges[-1], _ROWS_AT_ONCE):
         count = min(_ROWS_AT_ONCE, edges[-1] - start)
@@ -90,12 +116,9 @@ def _summed_features(
             total, own = sums[group], outputs[row]
             for column in range(len(bias)):
                 total[column] += max(own[column] + bias[column], np.float32(0))
-    return sums
 
 
-@compiled
-def _product(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    out = np.empty((len(rows), matrix.shape[1]), np.float32)
+@compiled_kernel
+def _multiply(out: np.ndarray, rows: np.ndarray, matrix: np.ndarray) -> None:
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         product(out[start : start + _ROWS_AT_ONCE], rows[start : start + _ROWS_AT_ONCE], matrix, False)
-    return out

@@ -13,10 +13,12 @@ from herogeo.hero.tree_network import HeroNetwork
 from herogeo.hero.wide_readout import WideReadout
 
 #: The widths of the embedding's blocks, from the network and from the counts. A small corpus gives fewer.
-WIDTHS = (448, 320)
+WIDTHS = (512, 256)
 _PASSAGES, _MOST_COUNTED = 20_000, 8000
 #: A direction is divided by this power of its standard deviation: 0 would keep the variances, 1 whiten them.
 _WHITENING = 0.4
+#: Each feature is first divided by this power of its own, in the two blocks. Rare words are mostly noise.
+_STANDARDISING = (1.0, 0.3)
 
 
 @torch.no_grad()
@@ -47,27 +49,34 @@ def fitted_readout(network: HeroNetwork, passages: NumberedTrees, seed: int) -> 
         row, column, root = readout.shares(batch, network.counted_nodes(batch), batch.spans())
         return sparse.coo_array((root, (row, column)), (len(batch.edges) - 1, len(counted)))
 
-    centre, projection = _principal_directions(roots, widths[0], random)
-    readout.network_centre[:], readout.network_projection[:] = centre, projection
-    centre, projection = _principal_directions(
-        sparse.vstack(list(map(shares, batches()))).toarray(), widths[1], random
+    blocks = roots, sparse.vstack(list(map(shares, batches()))).toarray()
+    # A short passage's features are noisy, so passages count by their size.
+    weights = passages.sizes[sample] / passages.sizes[sample].sum()
+    of_network, (centre, projection) = (
+        _principal_directions(*block, weights.astype(np.float32), random)
+        for block in zip(blocks, widths, _STANDARDISING, strict=True)
     )
+    readout.network_centre[:], readout.network_projection[:] = of_network
     readout.count_offset[:], readout.count_projection[:] = centre @ projection, projection
     return readout
 
 
 def _principal_directions(
-    rows: np.ndarray, width: int, random: np.random.Generator
+    rows: np.ndarray, width: int, standardising: float, weights: np.ndarray, random: np.random.Generator
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The rows' mean, and a matrix that takes centred rows to `width` columns of about unit variance.
 
-    The directions are turned at random, so that a user who standardises the columns does not whiten them.
+    The directions are rotated at random, so that a user who standardises the columns does not whiten them.
+    `rows` is overwritten.
     """
-    centre = rows.mean(0)
+    centre = weights @ rows
     rows -= centre
-    _, lengths, directions = randomized_svd(rows, width, n_iter=2, random_state=random.integers(2**31))
-    deviations = lengths / len(rows) ** 0.5
+    rows *= np.sqrt(weights)[:, None]
+    spreads = np.sqrt(np.einsum("ij,ij->j", rows, rows))
+    divisors = (spreads + 0.1 * spreads.mean() + 1e-9) ** standardising
+    rows /= divisors
+    _, deviations, directions = randomized_svd(rows, width, n_iter=2, random_state=random.integers(2**31))
     scales = (deviations + 1e-3 * deviations[0] + 1e-9) ** -_WHITENING
     scales /= np.sqrt(np.mean((deviations * scales) ** 2)) or 1
     rotation, _ = np.linalg.qr(random.normal(size=(width, width)))
-    return torch.from_numpy(centre), torch.from_numpy((directions.T * scales) @ rotation).float()
+    return torch.from_numpy(centre), torch.from_numpy(((directions / divisors).T * scales) @ rotation).float()

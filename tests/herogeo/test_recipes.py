@@ -49,3 +49,9 @@ def test_a_setting_is_never_guessed(setting, given):
 def test_an_unknown_way_of_parsing_is_refused(settings):
     with pytest.raises(InputError, match="is one of"):
         Parsing(**settings)
+
+
+@pytest.mark.parametrize("settings", [{"dim": 32}, {"aggregator": "attention"}, {"vectors": "glove"}])
+def test_a_setting_that_the_pretrained_encoder_lacks_trains_from_scratch(settings):
+    assert herogeo.recipe(**settings) == herogeo.recipe(pretrained=False, **settings)
+    assert herogeo.recipe(variant="level").pretrained and not herogeo.recipe("paper").pretrained

@@ -31,6 +31,7 @@ UNSEEN_CHANGES = {
     "inline tags": lambda text: text.replace("mayor", "<a href='/a?b=c'><B>mayor</B></a><!-- x -->"),
     "script": lambda text: f"<script>if (a < b) go()</script>{text}",
     "single line breaks": lambda text: text.replace("\n\n", "\n"),
+    "colours": lambda text: text.replace("mayor", "\x1b[32mmayor\x1b[0m"),
     "windows": lambda text: text.replace("\n", "\r\n"),
     "wrapped": lambda text: "\n\n".join(textwrap.fill(part, 45) for part in text.split("\n\n")),
     "decomposed": lambda text: text.replace("é", "e\u0301"),

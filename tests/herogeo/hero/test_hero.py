@@ -17,8 +17,8 @@ def test_the_mix_follows_the_validation_part_only_as_far_as_its_size_allows():
 
 
 def test_contextual_leaves_take_fewer_epochs_and_tokens_unless_told():
-    fewer = herogeo.recipe(leaves="an/encoder")
-    assert (fewer.epochs, fewer.min_steps) == (2, herogeo.recipe().min_steps)
+    fewer = herogeo.recipe(leaves="an/encoder", pretrained=False)
+    assert (fewer.epochs, fewer.min_steps) == (2, herogeo.recipe(pretrained=False).min_steps)
     assert fewer.leaf_tokens == 256 and herogeo.recipe(leaves="an/encoder", leaf_tokens=0).leaf_tokens == 0
     assert herogeo.recipe(leaves="an/encoder", epochs=4).epochs == 4
     assert herogeo.recipe("paper", leaves="an/encoder").epochs == herogeo.recipe("paper").epochs

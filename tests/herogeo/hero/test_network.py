@@ -102,23 +102,6 @@ def test_the_words_effects_add_up_to_the_log_odds(model, few):
     assert_effects_add_up(model, few.take(slice(3)))
 
 
-@pytest.fixture(scope="module")
-def tiny_encoder(few, tmp_path_factory):
-    """A random one, in a folder as the hub lays it out."""
-    transformers = pytest.importorskip("transformers")
-    from tokenizers import Tokenizer, models, pre_tokenizers, trainers
-
-    cutter, folder = Tokenizer(models.BPE(unk_token="?")), tmp_path_factory.mktemp("encoder")
-    cutter.pre_tokenizer = pre_tokenizers.Whitespace()
-    cutter.train_from_iterator(
-        few.rows["text"], trainers.BpeTrainer(vocab_size=300, special_tokens=["_", "?"])
-    )
-    transformers.PreTrainedTokenizerFast(tokenizer_object=cutter, pad_token="_").save_pretrained(folder)
-    sizes = {"hidden_size": 16, "num_hidden_layers": 6, "num_attention_heads": 2, "intermediate_size": 16}
-    transformers.BertForMaskedLM(transformers.BertConfig(vocab_size=300, **sizes)).save_pretrained(folder)
-    return str(folder)
-
-
 def test_contextual_leaves(corpus, few, tiny_encoder, tmp_path):
     cold, warm = (herogeo.train(corpus, herogeo.recipe(dim=10, epochs=1, leaves=tiny_encoder)) for _ in "12")
     assert cold.training == warm.training

@@ -104,7 +104,7 @@ def test_the_bundled_model_needs_no_folder_and_reads_accents_either_way(cli):
     text = "Beyoncé and José met the café's owner in São Paulo."
     first, second = herogeo.load().predict_proba([text, unicodedata.normalize("NFD", text)])
     assert first.tolist() == second.tolist()
-    assert sum(file.stat().st_size for file in BUNDLED.iterdir()) < 15_000_000
+    assert sum(file.stat().st_size for file in BUNDLED.iterdir()) < 25_000_000
 
 
 def test_one_changed_byte_in_any_file_is_noticed(model_folder, tmp_path):
