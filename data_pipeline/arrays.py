@@ -1,7 +1,9 @@
 """Ragged data is one flat array plus lengths. These helpers work on that pair."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from itertools import count
 from typing import TypeVar
 
 import numpy as np
@@ -68,6 +70,6 @@ def runs(sizes: Iterable[int], budget: int) -> Iterator[slice]:
 
 def distinct(values: Iterable[str]) -> tuple[list[str], np.ndarray]:
     """The distinct values in order of appearance, and each value's place among them."""
-    places: dict[str, int] = {}
-    inverse = np.array([places.setdefault(value, len(places)) for value in values], np.int64)
+    places: dict[str, int] = defaultdict(count().__next__)
+    inverse = np.fromiter(map(places.__getitem__, values), np.int64)
     return list(places), inverse

@@ -26,8 +26,8 @@ from data_pipeline.tree import Spans, Tree
 LONGEST_STRETCH = 200
 #: Goes up with any change of code that changes trees.
 _REVISION = 2
-_BATCH_WORDS = 6000
-_PASS_WORDS = 2000
+_BATCH_WORDS = 20_000
+_PASS_WORDS = 3000
 #: An EDU's vectors take 7 kB. The longest text allowed has about this many, if it is prose.
 _VOLUME_EDUS = 50_000
 

@@ -38,21 +38,20 @@ class Pieces:
     def __init__(self, names: Sequence[str]) -> None:
         self.names = list(names)
         self._ids = {name: number for number, name in enumerate(names)}
+        self._continuing = {name[2:]: number for name, number in self._ids.items() if name[:2] == "##"}
 
     def split(self, word: str) -> list[int]:
         """The longest piece that starts the word, then the longest that continues it, and so on."""
         rest = plain(word)
-        if len(rest) <= _LONGEST_PIECE and rest and rest in self._ids:
-            return [self._ids[rest]]
-        marker = ""
+        ids = self._ids
         found: list[int] = []
         while rest and len(found) < _MOST_PIECES:
-            end = min(len(rest), _LONGEST_PIECE)
-            while end > 1 and marker + rest[:end] not in self._ids:
-                end -= 1
-            found.append(self._ids.get(marker + rest[:end], 0))
-            marker = "##" if rest[end - 1 : end + 1].isalnum() else ""
-            rest = rest[end:]
+            piece = rest[:_LONGEST_PIECE]
+            while piece not in ids and len(piece) > 1:
+                piece = piece[:-1]
+            found.append(ids.get(piece, 0))
+            rest = rest[len(piece) :]
+            ids = self._continuing if (piece[-1] + rest[:1]).isalnum() else self._ids
         return found or [0]
 
 
@@ -71,10 +70,15 @@ def composed(word: str) -> str:
     return unicodedata.normalize("NFC", word)
 
 
-@lru_cache(2**15)
+@lru_cache(2**17)
 def shape(word: str) -> str:
     """The look of a word, with runs cut to two: `COVID-19` is `XX-dd` and `Cases` is `Xxx`."""
-    return _REPEATS.sub("", composed(word)[:24].translate(_MARKS))[:8]
+    return _shortened(composed(word)[:24].translate(_MARKS))
+
+
+@lru_cache(2**12)
+def _shortened(marks: str) -> str:
+    return _REPEATS.sub("", marks)[:8]
 
 
 @cache

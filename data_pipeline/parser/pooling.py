@@ -10,13 +10,6 @@ from data_pipeline.simd import blend, compiled_kernel
 _WINDOWS = (1, 2, 4, 8, 16)
 
 
-def means(vectors: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """(EDUs, width): the mean of each EDU's rows. `edges` are the EDUs' bounds."""
-    pooled = np.zeros((len(edges) - 1, vectors.shape[1]), np.float32)
-    _add_means(pooled, vectors, edges)
-    return pooled
-
-
 @compiled_kernel
 def _add_means(pooled: np.ndarray, vectors: np.ndarray, edges: np.ndarray) -> None:
     for edu in range(len(pooled)):
@@ -25,12 +18,22 @@ def _add_means(pooled: np.ndarray, vectors: np.ndarray, edges: np.ndarray) -> No
 
 
 def pool(syntax: Syntax, topics: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, ...]:
-    """For each EDU: its first, last and mean state with its first word; its mean word; and its topic."""
+    """Three (EDUs, width) arrays for the EDUs with these bounds: features, mean word, and summed topics.
+
+    The features are an EDU's first, last and mean state, and then its first and mean word.
+    """
+    states, inputs = syntax.states, syntax.inputs
     first, last = edges[:-1], edges[1:] - 1
-    states = syntax.states
-    parts = states[first], states[last], means(states, edges), syntax.inputs[first]
-    totals = means(topics, edges) * np.diff(edges).astype(np.float32)[:, None]
-    return np.concatenate(parts, axis=1), means(syntax.inputs, edges), totals
+    mean_words = _means(inputs, edges)
+    parts = states[first], states[last], _means(states, edges), inputs[first], mean_words
+    totals = _means(topics, edges) * np.diff(edges).astype(np.float32)[:, None]
+    return np.concatenate(parts, axis=1), mean_words, totals
+
+
+def _means(vectors: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    pooled = np.zeros((len(edges) - 1, vectors.shape[1]), np.float32)
+    _add_means(pooled, vectors, edges)
+    return pooled
 
 
 def cohesion(vectors: np.ndarray, edges: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from data_pipeline.arrays import aligned
 from data_pipeline.simd import PANEL, byte_product, compiled_kernel, inlined, kernel, sigmoid, tanh
-from data_pipeline.simd.floats import LANES, from_integers, larger, load, store
+from data_pipeline.simd.floats import LANES, fetch, from_integers, larger, load, store
 from data_pipeline.simd.tiles import BYTE_STEPS
 
 #: So many rows are multiplied at a time, which keeps them in the cache.
@@ -180,6 +180,7 @@ def _lstm(
                     of_input = input_sums, first + row, x.scales[word], input_terms
                     of_state = state_sums, row, states.scales[sequence], state_terms
                     for i in range(0, width, LANES):
+                        fetch(out, word, left + i)
                         admit = sigmoid(_gate(of_input, of_state, i))
                         keep = sigmoid(_gate(of_input, of_state, width + i))
                         fresh = tanh(_gate(of_input, of_state, 2 * width + i))

@@ -23,13 +23,15 @@ class ParsedSentences(NamedTuple):
     heads: np.ndarray  #: a root heads itself
     dependencies: np.ndarray
     edu_starts: np.ndarray  #: (words,) bool
-    edu_states: np.ndarray  #: this and the next two are (EDUs, width); see `pool`
+    edu_features: np.ndarray  #: this and the next two are (EDUs, width); see `pool`
     edu_words: np.ndarray
     edu_topics: np.ndarray
 
     @classmethod
     def join(cls, parts: Sequence["ParsedSentences"]) -> "ParsedSentences":
         """The parts end to end. Their words must be numbered on already."""
+        if len(parts) == 1:
+            return parts[0]
         tags, phrases, *rest = zip(*parts, strict=True)
         return cls(np.concatenate(tags), Spans.join(phrases), *map(np.concatenate, rest))
 
@@ -41,12 +43,13 @@ class ParsedSentences(NamedTuple):
         starts = np.flatnonzero(self.edu_starts)
         per_document = np.diff(np.searchsorted(starts, bounds(lengths)))
         alike = np.hstack([cohesion(own, bounds(per_document)) for own in (self.edu_words, self.edu_topics)])
-        features = np.concatenate([self.edu_states, self.edu_words], axis=1)
-        return Units(features, alike, np.diff(starts, append=len(breaks)), breaks[starts], per_document)
+        return Units(
+            self.edu_features, alike, np.diff(starts, append=len(breaks)), breaks[starts], per_document
+        )
 
     def without_vectors(self) -> "ParsedSentences":
         """The same without the EDUs' vectors, which take nearly all of the memory."""
-        return self._replace(edu_states=np.zeros(0), edu_words=np.zeros(0), edu_topics=np.zeros(0))
+        return self._replace(edu_features=np.zeros(0), edu_words=np.zeros(0), edu_topics=np.zeros(0))
 
 
 def parse_sentences(
