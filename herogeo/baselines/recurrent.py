@@ -70,7 +70,7 @@ def run_pytorch(cell: Any, table: Tensor, packing: Packing) -> Tensor:
     start = 0
     while start < len(batch_sizes):
         sequences = batch_sizes[start]
-        end = min(start + _MAX_STEPS, np.count_nonzero(batch_sizes > _MIN_FILL * sequences))
+        end = min(start + _MAX_STEPS, int((batch_sizes > _MIN_FILL * sequences).sum()))
         is_token = np.arange(sequences) < batch_sizes[start:end, None]
         padded = np.zeros(is_token.shape, np.int64)
         padded[is_token] = packing.rows[packing.step_bounds[start] : packing.step_bounds[end]]

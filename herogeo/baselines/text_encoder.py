@@ -3,8 +3,9 @@
 import json
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,7 +21,8 @@ log = logging.getLogger(__name__)
 _SHAPE = "network.json"
 
 
-class Tokenized(NamedTuple):
+@dataclass
+class Tokenized:
     """Texts as token ids, for the training loop."""
 
     ids: list[np.ndarray]
