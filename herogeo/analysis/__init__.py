@@ -14,6 +14,7 @@ from data_pipeline.errors import InputError
 from data_pipeline.jobs.preprocess import parse_in_parts
 from data_pipeline.parsing import Parsing
 from data_pipeline.readers import read_input
+from data_pipeline.splits.linking import group_numbers
 from herogeo.analysis.examples import Excerpt, example_documents, excerpt
 from herogeo.analysis.measures import FAMILIES, SHARES, family_of, in_english, measure
 from herogeo.analysis.report import TOP, StyleReport
@@ -65,7 +66,7 @@ def analyze(
     compared = parsed.where(kept)
     rows = compared.rows.filter(["id", "label", "group"])
     measures = _in_order(pd.concat(measured, ignore_index=True)[kept].reset_index(drop=True))
-    tests = class_differences(measures, rows["label"].to_numpy(object), _group_numbers(rows))
+    tests = class_differences(measures, rows["label"].to_numpy(object), _shared_groups(rows))
     tests.insert(1, "name", [in_english(name).name for name in tests["measure"]])
     return StyleReport(
         name=documents.name,
@@ -104,12 +105,11 @@ def _in_order(measures: pd.DataFrame) -> pd.DataFrame:
     return measures[sorted(measures.columns, key=place)]
 
 
-def _group_numbers(rows: pd.DataFrame) -> np.ndarray | None:
-    """Each document's group as a number, or None if no documents share one. A blank group is a new one."""
+def _shared_groups(rows: pd.DataFrame) -> np.ndarray | None:
+    """Each document's group as a number, or None if no documents share one."""
     if "group" not in rows:
         return None
-    numbers = pd.factorize(rows["group"].mask(rows["group"] == ""))[0]
-    numbers[numbers < 0] = numbers.max() + 1 + np.arange((numbers < 0).sum())
+    numbers = group_numbers(rows["group"])
     return numbers if numbers.max() + 1 < len(rows) else None
 
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 FIGURE_SUFFIXES = (".svg", ".pdf")
 MOST_POINTS = 5000
 _MOST_IN_LEGEND = 18
+_LONGEST_CLASS_NAME = 24
 #: In inches: one column of a two-column paper.
 _COLUMN_WIDTH = 3.3
 _INK = "#1d232b"
@@ -60,10 +61,12 @@ def differences(tests: pd.DataFrame, labels: pd.Series) -> "Figure":
             size = abs(test["d"])
             axes.barh(row, size, 0.32, edgecolor=colours[name], facecolor=colours[name], fill=test["found"])
             axes.text(0, row - 0.28, _short(str(in_english(test["measure"])), 66), size=7)
-            said = f"{size:.2f}, {'more' if is_pair or has_more else 'less'} in {_short(name, 14)}"
+            said = f"{size:.2f}, {'more' if is_pair or has_more else 'less'} in {_short(name)}"
             axes.annotate(said, (size, row), (3, -0.5), textcoords="offset points", size=6.5, va="center")
         longest = tests["d"].abs().max() if len(tests) else 1
-        axes.set(xlim=(0, 1.7 * longest or 1), ylim=(max(len(tests), 1) - 0.55, -0.62), yticks=[])
+        # This share of the width stays free for the words beside the longest bar.
+        free = 0.26 + 0.017 * max(len(_short(name)) for name in colours)
+        axes.set(xlim=(0, longest / (1 - free) or 1), ylim=(max(len(tests), 1) - 0.55, -0.62), yticks=[])
         axes.set_xlabel("difference in standard deviations (|d|)")
         axes.locator_params("x", nbins=5)
         axes.xaxis.set_major_formatter("{x:g}")
@@ -80,11 +83,11 @@ def box_plots(measures: pd.DataFrame, labels: pd.Series) -> Iterator[tuple[str, 
     colours = class_colours(labels)
     by_class = measures.groupby(labels.to_numpy())
     summaries = [by_class.quantile(share) for share in (0.05, 0.25, 0.5, 0.75, 0.95)] + [by_class.mean()]
-    names = [_short(name, 14) for name in colours]
+    names = [_short(name) for name in colours]
     rows = np.arange(len(names))
     with _style():
         left = 0.14 + 0.068 * max(map(len, names))
-        axes = _axes(_COLUMN_WIDTH, 0.22 * len(names), left=left, bottom=0.42, top=0.04)
+        axes = _axes(max(_COLUMN_WIDTH, left + 2.4), 0.22 * len(names), left=left, bottom=0.42, top=0.04)
         axes.set(ylim=(len(names) - 0.4, -0.5))
         axes.set_yticks(rows, names)
         axes.tick_params(axis="y", length=0)
@@ -131,7 +134,7 @@ def scatter(embeddings: np.ndarray, rows: pd.DataFrame) -> tuple["Figure", list[
     colours = class_colours(rows["label"])
     ids = []
     with _style():
-        axes = _axes(2 * _COLUMN_WIDTH, 3.2, left=0.6, bottom=0.45, top=0.1, right=1.5)
+        axes = _axes(7, 3.2, left=0.6, bottom=0.45, top=0.1, right=2.1)
         for number, (name, marker) in enumerate(zip(colours, cycle("o^sDv"))):
             own = shown & (rows["label"] == name).to_numpy()
             ids.append(rows["id"][own].tolist())
@@ -139,7 +142,7 @@ def scatter(embeddings: np.ndarray, rows: pd.DataFrame) -> tuple["Figure", list[
             # The smaller classes lie on top, where the larger ones cannot hide them.
             axes.plot(*places[own].T, marker, gid=f"points-{number}", zorder=3 - own.mean(), **looks)
         if len(colours) <= _MOST_IN_LEGEND:
-            names = [_short(name, 14) for name in colours]
+            names = [_short(name) for name in colours]
             legend = axes.legend(axes.lines, names, loc="upper left", bbox_to_anchor=(1, 1), markerscale=1.5)
             legend.get_frame().set(fill=False, edgecolor=NEUTRAL, linewidth=0.6)
         axes.spines["left"].set_visible(True)
@@ -188,7 +191,7 @@ def _figure_of(axes: "Axes") -> Any:
     return axes.figure
 
 
-def _short(name: str, most: int) -> str:
+def _short(name: str, most: int = _LONGEST_CLASS_NAME) -> str:
     """A name on one line and cut to length, without the control characters that XML cannot hold."""
     name = " ".join(visible(name).split())
     return name if len(name) <= most else name[: most - 1] + "…"

@@ -46,7 +46,7 @@ class Effects:
 
     @property
     def rest(self) -> float:
-        """The log-odds less the words' effects: the score with blank words, plus the integration's error."""
+        """The log-odds less the words' effects: the model's bias, plus the integration's error."""
         return self.log_odds - float(self.word_effects.sum())
 
     @cached_property

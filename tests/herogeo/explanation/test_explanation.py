@@ -8,8 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import herogeo
 from benchmarks.faithfulness import AS_LONG, RANDOM, TOP, removals, without
 from data_pipeline.errors import InputError
+from data_pipeline.readers import read_input
 from herogeo.explanation import Explanation, explain
 from tests.herogeo.report_inputs import tree_of
 
@@ -79,6 +81,36 @@ def test_it_explains_the_models_own_verdict_or_the_class_asked_for(model):
     assert np.abs(explanation.word_effects).sum() > 0
     with pytest.raises(InputError, match=r"no class 'odd'.*fake, real"):
         explain(model, TEXT, "odd")
+
+
+@pytest.mark.parametrize("readout", ["root", "units", "bundled"])
+def test_the_effects_add_up_to_what_the_words_change(corpus, readout, monkeypatch):
+    """The expected sum comes from two predictions, with the words and without, and from no attribution."""
+    if readout == "bundled":
+        model = herogeo.load()
+    else:
+        few = read_input(corpus).take(slice(60))
+        few.rows["label"] = ["a", "b", "c"] * 20
+        settings = {"vectors": "builtin", "dim": 8, "epochs": 2, "batch_size": 16, "lr": 0.02}
+        model = herogeo.train(few, herogeo.recipe("paper", readout=readout, **settings))
+        model.temperature = 0.1
+    explanation = explain(model, TEXT, toward=model.classes[0])
+
+    def log_odds():
+        own, *others = np.log(model.predict_proba([TEXT])[0])
+        return own - np.mean(others)
+
+    with_words = log_odds()
+    # A wide readout also counts a tree's labels, so there the whole embedding is blanked.
+    blanked = "embed" if model.network.readout else "leaves"
+    vectors_of = getattr(model.network, blanked)
+    monkeypatch.setattr(model.network, blanked, lambda batch: 0 * vectors_of(batch))
+    if model.method.ngrams:
+        model.method.ngrams = replace(model.method.ngrams, weights=0 * model.method.ngrams.weights)
+    without_words = log_odds()
+    assert abs(with_words - without_words) > 0.05
+    assert explanation.nodes["effect"].iloc[-1] == pytest.approx(with_words - without_words, rel=0.02)
+    assert explanation.rest == pytest.approx(without_words, abs=0.02)
 
 
 def test_a_text_without_a_verdict_says_why(model):
