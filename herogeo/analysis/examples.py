@@ -71,11 +71,11 @@ def _candidates(tree: Tree, measure: str) -> np.ndarray:
     if family in LABELLED:
         return np.flatnonzero((tree.node_type == LABELLED[family]) & (tree.node_label == name))
     if family == "children":
-        return np.bincount(tree.parent[:-1]).argmax(keepdims=True)
+        return np.bincount(tree.parent[:-1]).argmax(0, keepdims=True)
     if family == "syntax":  # the passage whose length is most typical of the document
         edus = np.flatnonzero(tree.node_type == NodeType.EDU)
         words = np.diff(tree.word_spans()[edus]).ravel()
-        return edus[np.abs(words - words.mean()).argmin(keepdims=True)]
+        return edus[np.abs(words - words.mean()).argmin(0, keepdims=True)]
     return np.flatnonzero(tree.node_type == _KINDS.get(measure, -1))
 
 

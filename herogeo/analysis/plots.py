@@ -138,7 +138,7 @@ def scatter(embeddings: np.ndarray, rows: pd.DataFrame) -> tuple["Figure", list[
         for number, (name, marker) in enumerate(zip(colours, cycle("o^sDv"))):
             own = shown & (rows["label"] == name).to_numpy()
             ids.append(rows["id"][own].tolist())
-            looks = {"color": colours[name], "markersize": 3.5, "markeredgewidth": 0, "alpha": 0.65}
+            looks: dict[str, Any] = {"color": colours[name], "markersize": 3.5, "mew": 0, "alpha": 0.65}
             # The smaller classes lie on top, where the larger ones cannot hide them.
             axes.plot(*places[own].T, marker, gid=f"points-{number}", zorder=3 - own.mean(), **looks)
         if len(colours) <= _MOST_IN_LEGEND:

@@ -28,7 +28,7 @@ def class_differences(
     """
     classes, numbers = np.unique(labels, return_inverse=True)
     values = measures.to_numpy(float)
-    pairs = [classes] if len(classes) == 2 else [[name, REST] for name in classes]
+    pairs = [(classes[0], classes[1])] if len(classes) == 2 else [(name, REST) for name in classes]
     present = (values != 0).mean(axis=0)
     tables = []
     for number, (name, other) in enumerate(pairs):

@@ -1,4 +1,4 @@
-"""One real browser for the tests of both pages."""
+"""A real browser, which the tests of a page share."""
 
 import shutil
 
@@ -7,8 +7,9 @@ import pytest
 DESKTOP = {"width": 1300, "height": 850}
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
+    """It closes after each file, since Playwright holds the thread's event loop while it is open."""
     playwright = pytest.importorskip("playwright.sync_api")
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("chromium is not installed")

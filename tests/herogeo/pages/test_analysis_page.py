@@ -8,12 +8,13 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import expect
 
 from data_pipeline.readers import read_input
 from herogeo import pages
 from herogeo.analysis import analyze
 from tests.herogeo.report_inputs import HOSTILE, ORANGE, PHONE
+
+expect = pytest.importorskip("playwright.sync_api").expect
 
 
 def with_embeddings(report):

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect
 
 from herogeo.explanation import Explanation, explain, views
 from tests.herogeo.report_inputs import HOSTILE, ORANGE, PHONE, chain, tree_of
 
+expect = pytest.importorskip("playwright.sync_api").expect
 CHOSEN_ROW = ".row[aria-selected=true]"
 
 
