@@ -26,6 +26,7 @@ from herogeo.hero.tree_network import HeroNetwork
 from herogeo.interop.tree_cache import CACHE
 from herogeo.learning import minibatch
 from herogeo.learning.method import Task
+from herogeo.model.starting import starting_point
 
 
 def report(cases, words, repeat=3):
@@ -80,6 +81,7 @@ def parsed(model, source, count):
         "DataLoader, HeroEncoder, table and ids": loading(lambda batch: encoder(table, batch, batch.word_id)),
         "DataLoader, PretrainedEncoder": loading(hero),
         "the same, 64 a batch": loading(hero, 64),
+        "the same, 256 a batch": loading(hero, 256),
         "PretrainedEncoder, the whole data set": lambda: hero(data),
     }
     report(cases, sum(len(tree.words) for tree in trees))
@@ -91,14 +93,15 @@ def posts(model):
 
 def epoch(documents, classes):
     """The default recipe's loop, with validation, against its engine and Adam on the same batches."""
-    recipe = herogeo.recipe(epochs=1)
+    recipe, start = starting_point(herogeo.recipe(epochs=1), None)
     count = len(documents)
-    task = Task(documents, documents.take(slice(count // 8)), classes, recipe)
+    task = Task(documents, documents.take(slice(count // 8)), classes, recipe, start=start)
     network = HeroNetwork.untrained(task)
     examples = {id(part): network.examples(part) for part in (task.train, task.validation)}
     network.examples = lambda part: examples[id(part)]  # made once a run, not once an epoch
     order = np.random.default_rng([recipe.seed, 0]).permutation(count)
-    batches = [examples[id(documents)].batch(members) for members in order.reshape(-1, recipe.batch_size)]
+    steps = np.array_split(order, count // recipe.batch_size)
+    batches = [examples[id(documents)].batch(members) for members in steps]
     leaves = [network.words(batch.bags).detach().requires_grad_() for batch in batches]
     optimizer = torch.optim.Adam(network.encoder.parameters(), fused=True)
 

@@ -21,12 +21,10 @@ from torch_geometric.nn import GraphSAGE, global_mean_pool
 from torch_geometric.utils import to_undirected
 
 import herogeo
-from data_pipeline.splits import fingerprints
+from data_pipeline.splits.copies import was_seen
 from herogeo.nn.hub import HubModel, fastest_dtype
 
 SEEDS = 3
-#: Training stops when this many epochs have brought no better validation accuracy.
-PATIENCE = 20
 
 
 @torch.no_grad()
@@ -80,16 +78,14 @@ def train_and_score(graph: Data, y: Tensor, split: pd.Series, seed: int, epochs:
     narrow = nn.Sequential(nn.Linear(graph.num_features, 16), nn.ReLU())
     gnn = GraphSAGE(16, 16, num_layers=2, out_channels=int(y.max()) + 1, dropout=0.5)
     optimizer = torch.optim.Adam([*narrow.parameters(), *gnn.parameters()], lr=0.01, weight_decay=5e-4)
-    accuracies = []
-    for epoch in range(epochs):
+    best = -1.0
+    for _ in range(epochs):
         x = narrow(graph.x)
         with torch.no_grad():
             guesses = gnn.eval()(x, graph.edge_index).argmax(dim=1)
-        accuracies.append((guesses[validation] == y[validation]).float().mean().item())
-        if np.argmax(accuracies) == epoch:
+        if (accuracy := (guesses[validation] == y[validation]).float().mean()) > best:
+            best = accuracy
             answers = guesses[test]
-        elif epoch - np.argmax(accuracies) >= PATIENCE:
-            break
         optimizer.zero_grad()
         nn.functional.cross_entropy(gnn.train()(x, graph.edge_index)[train], y[train]).backward()
         optimizer.step()
@@ -101,7 +97,7 @@ def main(source: str, folder: str | None, epochs: int, hub: str | None = None) -
     data = herogeo.TreeDataset(source)
     model = herogeo.load(folder)
     rows = data.rows
-    if seen := len(set(model.seen) & set(fingerprints(rows["text"][rows["split"] == "test"]))):
+    if seen := was_seen(model.seen, rows[rows["split"] == "test"]).sum():
         raise SystemExit(f"The model was trained on {seen} of the test statements. Give another.")
     features = hero_features(data, model) | {"TF-IDF and SVD": svd_features(rows["text"])}
     if hub:

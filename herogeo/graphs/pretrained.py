@@ -11,16 +11,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch_geometric.data import Batch, Data
 
-from data_pipeline.arrays import bounds, runs
+from data_pipeline.arrays import bounds, within_budget
 from data_pipeline.errors import InputError
 from herogeo.engines.interface import to_device
 from herogeo.graphs.dataset import TreeDataset
-from herogeo.hero.batches import Batch as TreeBatch
-from herogeo.hero.batches import Numbering
+from herogeo.hero.batches import Numbering, TreeBatch
 from herogeo.model.model import Model, load
 from herogeo.nn.boundary import check_range, flatten, integers
 from herogeo.nn.encoder import HeroEncoder
 from herogeo.nn.lexicon import Bags, Lexicon
+from herogeo.nn.word_vectors import WordVectors
 
 _MOST_WORDS_KEPT = 200_000
 
@@ -44,11 +44,11 @@ class PretrainedEncoder(nn.Module):
                 "Use a model that was trained without --leaves."
             )
         #: The width of a text's vector. A node's is `encoder.dim`.
-        self.dim = model.embed_trees([]).shape[1]
-        network: Any = deepcopy(model.network)
-        network.words = _DenseWords(network.words)
-        self.network = network
-        self._bag_cache = _BagCache(self.network.words.lexicon)
+        self.dim = model.dim
+        self._model = deepcopy(model.encoder_only())
+        self.network = self._model.network
+        self.words.sparse = False  # PyTorch's Adam refuses sparse gradients.
+        self._bag_cache = _BagCache(self.words.lexicon)
         self.train()
 
     @property
@@ -57,7 +57,7 @@ class PretrainedEncoder(nn.Module):
         return self.network.encoder
 
     @property
-    def words(self) -> nn.Module:
+    def words(self) -> WordVectors:
         """The word vectors. `words.requires_grad_(False)` freezes them."""
         return self.network.words
 
@@ -81,56 +81,70 @@ class PretrainedEncoder(nn.Module):
         return self._embed(trees)
 
     @torch.compiler.disable
+    def edus(self, graph: Data) -> Tensor:
+        """(EDUs, dim): a vector for each elementary discourse unit of a tree's graph, or of a batch."""
+        return self.network.embed_edus(self._tree_batch(graph)) if _has_tree(graph).any() else self._zeros(0)
+
+    @torch.compiler.disable
     def nodes(self, graph: Data) -> Tensor:
         """(nodes, encoder.dim): a vector for each node of a tree's graph, or of a batch of them."""
-        bags, leaf = self._bags(_word_lists(graph))
+        bags, leaf = self._bags(graph)
         return self.encoder(self.words(bags), graph, torch.from_numpy(leaf))
 
     @torch.compiler.disable
     def leaves(self, graph: Data) -> Tensor:
         """(words, encoder.dim): a vector for each word of a tree's graph, or of a batch of them."""
-        bags, leaf = self._bags(_word_lists(graph))
+        bags, leaf = self._bags(graph)
         table = self.words(bags)
         return table.index_select(0, to_device(leaf, table.device))
 
+    def save(self, folder: str | Path) -> None:
+        """Write the weights as they are now to a new folder, for `load`, `embed` and `train --init`.
+
+        The saved model has no classes, because a classifier fitted to the old weights would be wrong.
+        """
+        self._model.encoder_only(deepcopy(self.network).to("cpu", torch.float32)).save(folder)
+
     def _embed(self, graph: Data) -> Tensor:
-        word_lists = _word_lists(graph)
-        has_tree = np.array([len(words) > 0 for words in word_lists])
+        has_tree = _has_tree(graph)
         if not has_tree.any():
             return self._zeros(len(has_tree))
-        bags, leaf = self._bags(word_lists)
-        flat = flatten(graph, leaf, self.encoder)
-        edges = np.append(0, np.flatnonzero(flat.parent < 0) + 1)
-        if len(edges) - 1 != has_tree.sum():
-            raise InputError("each graph must be one tree, with one root")
-        batch = TreeBatch(bags, flat.leaf, flat.parent, flat.node_type, flat.label_id, edges)
-        vectors = self.network.embed(batch)
+        vectors = self.network.embed(self._tree_batch(graph))
         return vectors if has_tree.all() else _rows(vectors, np.where(has_tree, bounds(has_tree)[:-1], -1))
 
     def _embed_texts(self, texts: TreeDataset, text_id: Tensor) -> Tensor:
         places = integers(text_id, "text_id", None)
         check_range(places, "text_id", -1, len(texts), "texts of the data set")
         distinct = np.unique(places[places >= 0])
-        graphs = [texts[place] for place in distinct.tolist()]
+        graphs = (texts[place] for place in distinct.tolist())
         # Without gradients, memory then stays bounded however many texts are asked for.
-        parts = runs((graph.num_nodes for graph in graphs), self.network.pass_size)
-        vectors = [self._embed(Batch.from_data_list(graphs[part])) for part in parts]
+        parts = within_budget(graphs, lambda graph: graph.num_nodes, self.network.pass_size)
+        vectors = [self._embed(Batch.from_data_list(part)) for part in parts]
         rows = np.where(places >= 0, np.searchsorted(distinct, places), -1)
         return _rows(torch.cat(vectors or [self._zeros(0)]), rows)
 
-    def _zeros(self, count: int) -> Tensor:
-        return self.network.words.weight.new_zeros(count, self.dim)
+    def _tree_batch(self, graph: Data) -> TreeBatch:
+        """The graphs that are not blank, as the network takes them."""
+        bags, leaf = self._bags(graph)
+        flat = flatten(graph, leaf, self.encoder)
+        edges = np.append(0, np.flatnonzero(flat.parent < 0) + 1)
+        if len(edges) - 1 != _has_tree(graph).sum():
+            raise InputError("each graph must be one tree, with one root")
+        return TreeBatch(bags, flat.leaf, flat.parent, flat.node_type, flat.label_id, edges)
 
-    def _bags(self, word_lists: list[Any]) -> tuple[Bags, np.ndarray]:
+    def _zeros(self, count: int) -> Tensor:
+        return self.words.weight.new_zeros(count, self.dim)
+
+    def _bags(self, graph: Data) -> tuple[Bags, np.ndarray]:
         """The bags of the distinct words, and each word's place among them."""
-        dtype = self.network.words.weight.dtype
+        dtype = self.words.weight.dtype
         if dtype not in (torch.float32, torch.float64):
             raise InputError(
                 f"PretrainedEncoder's weights must be float32 or float64, not {dtype}. "
                 "For lower precision, call it under torch.autocast."
             )
-        bags, leaf = self._bag_cache.of(np.concatenate([np.asarray(own[:], object) for own in word_lists]))
-        return (bags if dtype == torch.float32 else bags._replace(weights=bags.weights.astype(float))), leaf
+        words = [np.asarray(own[:], object) for own in _word_lists(graph)]
+        return self._bag_cache.of(np.concatenate(words))
 
 
 class _BagCache:
@@ -168,32 +182,11 @@ def _word_lists(graph: Data) -> list[Any]:
     return graph.words if isinstance(graph, Batch) else [graph.words]
 
 
+def _has_tree(graph: Data) -> np.ndarray:
+    """(graphs,) bool: false for a blank text's graph."""
+    return np.array([len(words) > 0 for words in _word_lists(graph)])
+
+
 def _rows(table: Tensor, rows: np.ndarray) -> Tensor:
     """`table[rows]`, with zeros for -1."""
     return functional.pad(table, (0, 0, 1, 0)).index_select(0, to_device(rows + 1, table.device))
-
-
-class _DenseWords(nn.Module):
-    """Word vectors with dense gradients. Our own training has sparse ones, which PyTorch's Adam refuses."""
-
-    def __init__(self, vectors: Any) -> None:
-        super().__init__()
-        self.vectors, self.lexicon = vectors, vectors.lexicon
-
-    @property
-    def weight(self) -> Tensor:
-        return self.vectors.weight
-
-    def forward(self, bags: Bags) -> Tensor:
-        weights = {name: _Dense.apply(weight) for name, weight in self.vectors.named_parameters()}
-        return torch.func.functional_call(self.vectors, weights, (bags,))
-
-
-class _Dense(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, weight: Tensor) -> Tensor:
-        return weight.view_as(weight)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:
-        return gradient.to_dense()

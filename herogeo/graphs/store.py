@@ -1,7 +1,7 @@
 """A processed data set on disk: one memory-mapped Arrow file, with a row a graph."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from filelock import FileLock
 
+from data_pipeline.arrays import within_budget
 from data_pipeline.errors import InputError
 from data_pipeline.storage.files import opening, replacing
 
@@ -95,8 +96,9 @@ def open_or_write(file: Path, stamp: str, produce: Producer, force: bool) -> Sto
         shared: dict[str, Any] = {}
         schema = _SCHEMA.with_metadata({"stamp": stamp})
         with replacing(file) as staged, staged.open("wb") as sink, pa.ipc.new_file(sink, schema) as writer:
-            for chunk in _chunks(produce(shared)):
-                writer.write_batch(pa.RecordBatch.from_pylist(chunk, schema))
+            for chunk in within_budget(produce(shared), lambda entry: len(entry.content), _CHUNK_BYTES):
+                rows = [entry._asdict() | {"checksum": crc32(entry.content)} for entry in chunk]
+                writer.write_batch(pa.RecordBatch.from_pylist(rows, schema))
             writer.write_batch(pa.RecordBatch.from_pylist([], schema), {"shared": json.dumps(shared)})
         return Store(file, stamp)
 
@@ -110,16 +112,3 @@ def _locked(path: Path) -> Any:
         raise InputError(
             f"cannot write to {path.parent} ({error}). Name another folder with cache=."
         ) from error
-
-
-def _chunks(entries: Iterable[Entry]) -> Iterator[list[dict[str, Any]]]:
-    chunk = []
-    size = 0
-    for entry in entries:
-        chunk.append(entry._asdict() | {"checksum": crc32(entry.content)})
-        size += len(entry.content)
-        if size > _CHUNK_BYTES:
-            yield chunk
-            chunk = []
-            size = 0
-    yield chunk

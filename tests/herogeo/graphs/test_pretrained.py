@@ -11,9 +11,12 @@ from hypothesis import strategies as st
 from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.loader import DataLoader
 
+from data_pipeline.jobs.preprocess import preprocess
 from data_pipeline.parsing import Parsing
+from data_pipeline.readers import read_input
 from data_pipeline.tree import NodeType
-from herogeo import InputError, PretrainedEncoder, TreeDataset, to_graphs
+from herogeo import InputError, PretrainedEncoder, TreeDataset, load, to_graphs
+from herogeo.pretraining.training import pretrain
 
 TEXTS = ["", "The dam broke.", "Oh", " ", "Nobody minded, because it snowed. All went home.", ""]
 
@@ -21,6 +24,17 @@ TEXTS = ["", "The dam broke.", "Oh", " ", "Nobody minded, because it snowed. All
 @pytest.fixture(scope="module")
 def texts():
     return TreeDataset(TEXTS)
+
+
+@pytest.fixture(scope="module", params=["trained", "pretrained"])
+def model(request, model_folder, tmp_path_factory):
+    """A classifier, and an encoder whose embeddings are wider than its nodes' vectors."""
+    if request.param == "trained":
+        return load(model_folder)
+    folder = tmp_path_factory.mktemp("pretrained")
+    preprocess(read_input("sample").take(slice(24)), folder / "corpus", workers=1)
+    pretrain(folder / "corpus", folder / "model", dim=16, epochs=1)
+    return load(folder / "model")
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +57,9 @@ def test_it_gives_the_models_vectors(model, hero, texts, expected):
         assert_close(torch.cat([hero(batch) for batch in DataLoader(texts, batch_size)]), expected[:-1])
     assert_close(hero(texts), expected[:-1])
     assert hero.dim == expected.shape[1]
+    edus = np.concatenate(model.embed_edus(Parsing().parse(TEXTS)))
+    assert_close(hero.edus(Batch.from_data_list(list(texts))), torch.from_numpy(edus))
+    assert hero.edus(texts[0]).shape == (0, hero.dim)
     (nodes,) = model.embed_nodes(Parsing().parse([TEXTS[4]]))
     assert_close(hero.nodes(Batch.from_data_list(texts[3:])), torch.from_numpy(nodes))
     assert torch.equal(hero.encoder(hero.leaves(texts[4]), texts[4]), hero.nodes(texts[4]))
@@ -103,6 +120,29 @@ def test_adam_trains_its_words_and_leaves_the_model_alone(model, texts, expected
     assert not torch.equal(hero.leaves(texts[1]), words)
     assert not torch.equal(hero.encoder(words, texts[1]), nodes)
     assert_close(torch.from_numpy(model.embed(TEXTS[1:2])), expected[1:2])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_fine_tuned_encoder_is_saved_as_a_model_without_verdicts(model, texts, expected, tmp_path, dtype):
+    hero = PretrainedEncoder(model).to(dtype)
+    hero(texts)[:, 0].sum().backward()
+    torch.optim.Adam(hero.parameters(), 0.01).step()
+    hero.save(tmp_path / "tuned")
+    tuned = load(tmp_path / "tuned")
+    found = torch.from_numpy(np.nan_to_num(tuned.embed(TEXTS)))
+    assert_close(found.to(dtype), hero.eval()(texts))
+    assert_close(found, PretrainedEncoder(tmp_path / "tuned").eval()(texts))
+    assert not torch.allclose(found, expected[:-1], atol=1e-2)
+    assert (tuned.classes, tuned.seen, tuned.parser) == ([], model.seen, model.parser)
+    with pytest.raises(InputError, match="only embeds"):
+        tuned.predict(TEXTS[1:2])
+
+
+def test_it_runs_under_autocast(hero, texts, expected):
+    for with_gradients in (True, False):
+        with torch.autocast("cpu"), torch.set_grad_enabled(with_gradients):
+            found = hero(texts).float()
+        assert (found - expected[:-1]).norm() < 0.05 * expected.norm()
 
 
 def test_it_runs_in_float64_and_refuses_half_precision(model, texts, expected):
