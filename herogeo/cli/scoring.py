@@ -82,7 +82,14 @@ def evaluate(
     other = common.load(against, parser, stanza_models, threads, device) if against else None
     columns = {"label": label_column, "group": group_column, "split": split_column}
     documents = common.read(
-        corpus, given, encoding=encoding, labels=labels, id=id_column, text=text_column, **columns
+        corpus,
+        given,
+        labelled=True,
+        encoding=encoding,
+        labels=labels,
+        id=id_column,
+        text=text_column,
+        **columns,
     )
     common.mention_sample(documents)
     found = evaluate(

@@ -1,6 +1,5 @@
 """Training a model on a corpus."""
 
-import errno
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,11 +8,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
 
 from data_pipeline.corpus import read_corpus
 from data_pipeline.documents import Documents
-from data_pipeline.errors import InputError
 from data_pipeline.language import foreign
 from data_pipeline.readers.labels import Labels, relabel
 from data_pipeline.splits.copies import has_near_copy, signatures_of
@@ -33,7 +30,6 @@ log = logging.getLogger(__name__)
 _TEXTS_FOR_LANGUAGE = 50
 #: With fewer validation documents than this in a class, the validation scores get a warning.
 _FEWEST_OF_A_CLASS = 5
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def train(
@@ -95,7 +91,7 @@ def train_into(out: Path, documents: Documents, recipe: Recipe, init: Model | No
     """Train with `train`'s `options`, and save. If the run is stopped, the same call goes on where it was."""
     check_unused(out)
     key = digest(documents.digest(), recipe, init and init.digest, thread_count(), options)
-    with _naming_a_full_disk(out), staging(work_folder(out), out) as kept:
+    with staging(work_folder(out), out) as kept:
         model = train(documents, recipe, init=init, checkpoint=kept.folder / f"{key}.checkpoint", **options)
         if (whole := kept.folder / "model").exists():
             remove_folder(whole)
@@ -146,16 +142,3 @@ def _seeded(seed: int, device: torch.device) -> Iterator[None]:
             state = torch.Generator(device).manual_seed(seed).get_state()
             torch.get_device_module(device).set_rng_state(state, device)
         yield
-
-
-@contextmanager
-def _naming_a_full_disk(out: Path) -> Iterator[None]:
-    """safetensors reports a failed write with an exception of its own, which is no `OSError`."""
-    try:
-        yield
-    except (OSError, SafetensorError) as error:
-        if isinstance(error, OSError) and error.errno not in _NO_ROOM:
-            raise
-        raise InputError(
-            f"cannot write {out} ({error}). Make room on that disk, and run the same command again."
-        ) from error

@@ -185,7 +185,8 @@ def _scored(
     pair: dict[str, str],
 ) -> tuple[list[dict[str, Any]], list[pd.DataFrame]]:
     """Each method's row of the table, and each run's predictions, for the target with this number."""
-    records, frames = [], []
+    records: list[dict[str, Any]] = []
+    frames = []
     reference: list[Answers] = []
     for name, runs in results.items():
         heading = {"method": name, **pair}

@@ -100,6 +100,8 @@ class Finished(Contender):
             raise InputError(f"ids cannot be matched, since the corpus repeats {some(repeated, 5)}.")
         if len(missing := ids[~ids.isin(self.table.index)]):
             raise InputError(f"there is no prediction for the ids {some(missing, 5)}.")
+        if "fold" in self.table and self.table.loc[ids, "fold"].nunique() > 1:
+            raise InputError("the predictions were made in other folds. Use those of --export-folds.")
         return [_read_off(self.table.loc[ids], classes)]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from herogeo.scoring.answers import Answers, ScoredDocuments, class_numbers
 from herogeo.scoring.sources import check_column
 
 #: None for the corpus's own split, a number of folds to make, a column of folds, or each row's fold.
-Folds = int | str | Sequence[object] | np.ndarray | pd.Series | None
+Folds: TypeAlias = int | str | Sequence[object] | np.ndarray | pd.Series | None
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ def partition(documents: Documents, folds: Folds, auto_group: bool) -> Partition
     if isinstance(folds, str):
         check_column(documents, folds)
         return _given_folds(labelled(documents), folds)
-    if np.shape(folds) != (len(documents),):  # type: ignore[arg-type]
+    if np.asarray(folds).shape != (len(documents),):
         raise InputError(f"folds is a number, a column's name, or a fold for each of {len(documents)} rows.")
     rows = documents.rows.assign(fold=np.asarray(folds))
     return _given_folds(labelled(replace(documents, rows=rows)), "fold")

@@ -1,6 +1,7 @@
 """What `evaluate` and `compare` take as their documents."""
 
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -11,7 +12,7 @@ from data_pipeline.readers.columns import standardised
 from data_pipeline.readers.labels import Labels, relabel
 
 #: A corpus or any other input of the commands, documents that were read already, or a frame of them.
-Source = str | Path | Documents | pd.DataFrame
+Source: TypeAlias = str | Path | Documents | pd.DataFrame
 
 
 def read_labelled(source: Source, labels: Labels) -> Documents:

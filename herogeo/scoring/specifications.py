@@ -20,7 +20,9 @@ def parse_method(text: str, **defaults: Any) -> recipes.Recipe | Path:
         if not Path(text).is_file():
             raise InputError(f"{text}: no such file of predictions.")
         return Path(text)
-    settings = defaults | ({"variant": name} if name in recipes.VARIANTS else {"method": name})
+    settings: dict[str, Any] = defaults | (
+        {"variant": name} if name in recipes.VARIANTS else {"method": name}
+    )
     if name in BASELINES and "leaves" not in BASELINES[name].paper:
         settings.pop("leaves", None)
     for change in changes:

@@ -13,7 +13,6 @@ from data_pipeline.corpus import read_corpus
 from data_pipeline.errors import InputError
 from herogeo.hero.tree_network import HeroNetwork
 from herogeo.learning.metrics import score
-from herogeo.model.training import train_into
 from herogeo.nn.vector_files import load_vectors
 from herogeo.scoring.evaluation import evaluate
 
@@ -90,10 +89,9 @@ def test_a_model_that_learned_nothing_is_not_saved_in_silence(corpus, caplog):
 @pytest.mark.parametrize(
     "error", [SafetensorError("No space left on device"), OSError(errno.ENOSPC, "No space left on device")]
 )
-def test_a_full_disk_is_named(corpus, tmp_path, monkeypatch, error):
+def test_a_full_disk_is_named(cli, corpus, tmp_path, monkeypatch, error):
     monkeypatch.setattr(herogeo.Model, "save", Mock(side_effect=error))
-    with pytest.raises(InputError, match=r"cannot write .*No space left"):
-        train_into(tmp_path / "model", read_corpus(corpus), TFIDF, None)
+    assert "No space left" in cli("train", corpus, "--method", "tfidf", "--out", "model", status=1).err
     assert not (tmp_path / "model").exists()
 
 

@@ -114,6 +114,7 @@ def test_finished_predictions_are_matched_by_id(corpus, tmp_path):
         (lambda frame: frame.assign(prediction=None), "is empty"),
         (lambda frame: frame.rename(columns={"prediction": "guess"}), "need the column prediction"),
         (lambda frame: frame["prediction"].tolist(), "it is a list"),
+        (lambda frame: frame.assign(fold=frame.index % 2), "made in other folds"),
         (lambda frame: Broken(), "MemoryError: no room"),
     ],
 )
