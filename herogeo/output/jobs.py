@@ -15,7 +15,6 @@ from data_pipeline.storage.outputs import check_output, move_to_output
 from data_pipeline.storage.staging import staging, work_folder
 from data_pipeline.storage.table_files import TABLE_SUFFIXES, checked_suffix, write_table_file, write_tables
 from herogeo import embedding_files as matrices
-from herogeo.engines.cpu.fused import expect_inference
 from herogeo.engines.threads import stream_in_threads, thread_count
 from herogeo.model.model import Model, load
 from herogeo.output.tables import embeddings, predictions
@@ -38,7 +37,7 @@ class _Answers:
         # Each tree is read once, and by one thread, as a corpus's reader keeps only its latest row group.
         read = (replace(part, trees=list(part.trees or [])) for part in parts)
         # A transformer, a baseline or a GPU spreads its own work.
-        if _is_plain_hero(model, self.device):
+        if model.recipe.method == HERO and not model.recipe.leaves and self.device == "cpu":
             yield from stream_in_threads(table_of, read)
         else:
             yield from map(table_of, read)
@@ -73,8 +72,6 @@ def answer(
     model.check_parser(job.documents.parser)
     folder = folder.absolute() if folder and folder.exists() else None  # The name `bundled` is no folder.
     job = replace(job, convert=_Answers(None if scheduler else model, folder, level, device, model.digest))
-    if _is_plain_hero(model, device) and not scheduler:
-        expect_inference()
     if out is None or is_stream(out):
         return write_tables(map(_table, job.contents(_shard_content)), out, suffix)
     _check_outputs(out, force)
@@ -119,10 +116,6 @@ def _loaded(folder: Path | None, device: str, digest: str) -> Model:
     if model.digest != digest:
         raise InputError(f"a worker found another model in {folder or 'its herogeo'}. All need the same one.")
     return model
-
-
-def _is_plain_hero(model: Model, device: str) -> bool:
-    return model.recipe.method == HERO and not model.recipe.leaves and device == "cpu"
 
 
 def _shard_content(tables: Iterable[pa.Table]) -> bytes:
