@@ -4,10 +4,12 @@ import json
 import logging
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import torch
@@ -19,6 +21,7 @@ from data_pipeline.documents import Documents
 from data_pipeline.errors import InputError
 from data_pipeline.jobs.progress import progress_bar
 from herogeo.engines.interface import to_device
+from herogeo.engines.threads import thread_count
 from herogeo.learning.adam import Adam
 from herogeo.learning.checkpoints import Checkpoint
 from herogeo.learning.method import Method, Task
@@ -26,7 +29,8 @@ from herogeo.learning.metrics import score, softmax
 from herogeo.recipes import Recipe
 
 log = logging.getLogger(__name__)
-WEIGHTS, _SHAPE = "weights.safetensors", "network.json"
+WEIGHTS = "weights.safetensors"
+_SHAPE = "network.json"
 
 
 class Examples(Protocol):
@@ -34,7 +38,8 @@ class Examples(Protocol):
 
     sizes: np.ndarray  #: of each document, in the units of `Network.pass_size`
 
-    def batch(self, members: np.ndarray) -> Any: ...
+    def batch(self, members: np.ndarray) -> Any:
+        """The documents with these numbers. It may run on another thread, so it must use no random state."""
 
 
 class Network(nn.Module, Method):
@@ -48,24 +53,34 @@ class Network(nn.Module, Method):
 
     def __init__(self, recipe: Recipe, **shape: Any) -> None:
         super().__init__()
-        self.recipe, self.shape = recipe, shape
+        self.recipe = recipe
+        self.shape = shape
 
     @classmethod
     @abstractmethod
-    def untrained(cls, task: Task) -> Self: ...
+    def untrained(cls, task: Task) -> Self:
+        """A new network, shaped for the task's training part."""
 
     @abstractmethod
-    def examples(self, documents: Documents) -> Examples: ...
+    def examples(self, documents: Documents) -> Examples:
+        """The documents in this network's own numbers."""
+
+    def warm_start(self, examples: Examples, gold: np.ndarray) -> None:
+        """Set weights from the training part and its class numbers, before the first step.
+
+        It runs before the optimiser is made, and not when a stopped run goes on.
+        """
 
     def loss(self, batch: Any, gold: Tensor, weights: Tensor) -> Tensor:
-        """Summed over the batch's documents, each of which has a weight."""
+        """The batch's loss: a sum over its documents, given each one's class number and weight."""
         return nn.functional.cross_entropy(self(batch), gold, reduction="none") @ weights
 
     def lr_scale(self, name: str) -> float:
         """The learning rate of the parameter with this name, as a multiple of the recipe's."""
-        return self.pace(name) if hasattr(self, "pace") else 1.0
+        return 1.0
 
     def passes(self, examples: Examples, members: np.ndarray) -> Iterator[np.ndarray]:
+        """The members in order, in runs that each fit `pass_size`."""
         return (members[part] for part in runs(examples.sizes[members].tolist(), self.pass_size))
 
     @classmethod
@@ -78,6 +93,7 @@ class Network(nn.Module, Method):
 
     @torch.no_grad()
     def logits(self, examples: Examples) -> np.ndarray:
+        """(documents, classes), in evaluation mode."""
         self.eval()
         parts = self.passes(examples, np.arange(len(examples.sizes)))
         return torch.cat([self(examples.batch(part)) for part in parts]).numpy(force=True)
@@ -95,90 +111,126 @@ class Network(nn.Module, Method):
 
 @dataclass
 class _Position:
-    """How far training has come. With the tensors, this is all that a broken run needs to go on."""
+    """How far training has come. With the tensors, this is all that a stopped run needs to go on."""
 
     step: int = 0
     history: list[dict[str, Any]] = field(default_factory=list)
-    #: Macro-F1; then, between equally good epochs, the probability given to the right classes; the epoch.
-    best: list[float] = field(default_factory=lambda: [-1, 0, 0])
+    kept_epoch: int = 0
+    #: That epoch's macro-F1 and, to decide between equal ones, its mean probability of the right class.
+    kept_scores: list[float] = field(default_factory=list)
+
+
+class _Pass(NamedTuple):
+    """The documents of one forward and backward pass. A step has one pass, or several if it is large."""
+
+    batch: Any
+    members: np.ndarray
+    ends_step: bool
 
 
 def fit(network: Network, task: Task) -> dict[str, Any]:
-    """Leave the network at the epoch to keep, and return which that was, with every epoch's scores."""
+    """Train the network, and leave it at the epoch to keep.
+
+    The result has that epoch's number (`best_epoch`), its `logits` for the validation part, and every
+    epoch's loss and scores (`history`).
+    """
     recipe = task.recipe
+    device = torch.device(task.device)
     examples, validation = network.examples(task.train), network.examples(task.validation)
     gold = task.gold(task.train)
     rarity = len(gold) / len(task.classes) / np.bincount(gold)
     weights = (rarity[gold] if recipe.balance_classes else np.ones(len(gold))).astype(np.float32)
     epoch_steps = math.ceil(len(gold) / recipe.batch_size)
-    steps = max(recipe.epochs, math.ceil(recipe.min_steps / epoch_steps)) * epoch_steps
+    epochs = max(recipe.epochs, math.ceil(recipe.min_steps / epoch_steps))
+    steps = epochs * epoch_steps
 
+    if not (task.checkpoint and task.checkpoint.is_file()):
+        network.warm_start(examples, gold)
     learned = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
-    best = {name: weight.detach().clone() for name, weight in learned.items()}
+    adam = Adam(learned, recipe.clip, network.lr_scale)
+    # Even if the last epoch is to be kept, an earlier one is needed should the loss become NaN.
+    kept = {name: weight.detach().clone() for name, weight in learned.items() if epochs > 1}
     # The loss stays on the device until the epoch ends, so that the host never waits for a GPU.
-    adam, loss = Adam(learned, recipe.clip, network.lr_scale), torch.zeros((), device=task.device)
+    loss = torch.zeros((), device=device)
     logits = torch.zeros(len(task.validation), len(task.classes))
-    tensors = {"now": network.state_dict(), "best": best, "adam": adam.state}
+    tensors = {"now": network.state_dict(), "kept": kept, "adam": adam.state}
     checkpoint = Checkpoint(task.checkpoint, tensors | {"epoch": {"loss": loss, "logits": logits}})
     at = _Position(**checkpoint.restore())
     with progress_bar(task.show_progress) as progress:
-        bar, order = progress.add_task("training", total=steps, completed=at.step), None
-        while at.step < steps and not 0 < recipe.patience <= len(at.history) - at.best[2]:
-            epoch, place = divmod(at.step, epoch_steps)
-            if order is None or not place:
-                order = np.random.default_rng([recipe.seed, epoch]).permutation(len(gold))
-                network.train()
-            members = order[place * recipe.batch_size :][: recipe.batch_size]
-            loss += _backward(network, examples, members, gold, weights, loss.device)
-            adam.step(recipe.lr * (1 - at.step / steps if recipe.lr_falls else 1))
-            at.step += 1
-            progress.advance(bar)
-            if place == epoch_steps - 1:
-                latest = network.logits(validation)
-                if not _validate(at, task, loss.item() / len(gold), latest):
-                    break
-                loss.zero_()
-                if at.best[2] == epoch + 1:
-                    logits.copy_(torch.from_numpy(latest))
-                    for name, weight in learned.items():
-                        best[name].copy_(weight.detach())
-            if checkpoint.is_due():
-                checkpoint.save(asdict(at))
-    network.load_state_dict(best, strict=False)
-    return {"best_epoch": at.best[2], "history": at.history, "logits": logits.numpy()}
+        bar = progress.add_task("training", total=steps, completed=at.step)
+        while len(at.history) < epochs and not 0 < recipe.patience <= len(at.history) - at.kept_epoch:
+            order = np.random.default_rng([recipe.seed, len(at.history)]).permutation(len(gold))
+            done = (at.step - len(at.history) * epoch_steps) * recipe.batch_size
+            network.train()
+            with closing(_one_ahead(_passes(network, examples, order[done:]))) as passes:
+                for batch, members, ends_step in passes:
+                    own = network.loss(
+                        batch, to_device(gold[members], device), to_device(weights[members], device)
+                    )
+                    (own / recipe.batch_size).backward()
+                    loss += own.detach()
+                    if not ends_step:
+                        continue
+                    adam.step(recipe.lr * (1 - at.step / steps if recipe.lr_falls else 1))
+                    at.step += 1
+                    progress.advance(bar)
+                    if at.step < steps and checkpoint.is_due():
+                        checkpoint.save(asdict(at))
+            latest = network.logits(validation)
+            if not _validate(at, task, loss.item() / len(gold), latest):
+                break
+            loss.zero_()
+            if at.kept_epoch == len(at.history):
+                logits.copy_(torch.from_numpy(latest))
+                if at.kept_epoch < epochs:
+                    _copy(learned, kept)
+    if at.kept_epoch < epochs:
+        _copy(kept, learned)
+    return {"best_epoch": at.kept_epoch, "history": at.history, "logits": logits.numpy()}
 
 
-def _backward(
-    network: Network,
-    examples: Examples,
-    members: np.ndarray,
-    gold: np.ndarray,
-    weights: np.ndarray,
-    device: torch.device,
-) -> Tensor:
-    """Add up one step's gradients, and return its loss."""
-    total = torch.zeros((), device=device)
-    for part in network.passes(examples, members):
-        given = (to_device(array[part], device) for array in (gold, weights))
-        loss = network.loss(examples.batch(part), *given)
-        (loss / network.recipe.batch_size).backward()
-        total += loss.detach()
-    return total
+def _passes(network: Network, examples: Examples, order: np.ndarray) -> Iterator[_Pass]:
+    size = network.recipe.batch_size
+    for start in range(0, len(order), size):
+        parts = list(network.passes(examples, order[start : start + size]))
+        for part in parts:
+            yield _Pass(examples.batch(part), part, part is parts[-1])
+
+
+def _one_ahead(passes: Iterator[_Pass]) -> Generator[_Pass, None, None]:
+    """The same passes. With a second core, the next is made on another thread while this one is used."""
+    if thread_count() < 2:
+        yield from passes
+        return
+    with ThreadPoolExecutor(1, "herogeo-batches") as pool:
+        coming = pool.submit(next, passes, None)
+        while (current := coming.result()) is not None:
+            coming = pool.submit(next, passes, None)
+            yield current
+
+
+@torch.no_grad()
+def _copy(source: Mapping[str, Tensor], target: Mapping[str, Tensor]) -> None:
+    for name, weight in source.items():
+        target[name].copy_(weight)
 
 
 def _validate(at: _Position, task: Task, loss: float, logits: np.ndarray) -> bool:
-    """Record an epoch. False if it went wrong, and training must stop."""
+    """Score an epoch, and note if it is the one to keep. False if it went wrong, and training must stop."""
     epoch = len(at.history) + 1
     if not (math.isfinite(loss) and np.isfinite(logits).all()):
         if not at.history:
             raise InputError("the loss became NaN in the first epoch. Try a lower --lr.")
         log.warning("the loss became NaN in epoch %d, so training stops here", epoch)
         return False
-    gold, probabilities = task.gold(task.validation), softmax(logits)
+    gold = task.gold(task.validation)
+    probabilities = softmax(logits)
     scores = score(gold, probabilities)
     at.history.append({"epoch": epoch, "loss": loss, "validation": scores})
-    log.info("epoch %d: loss %.4f, validation macro-F1 %.3f", epoch, loss, scores["macro_f1"])
-    sureness = float(probabilities[np.arange(len(gold)), gold].mean())
-    rank = [scores["macro_f1"], sureness, epoch]
-    at.best = rank if task.recipe.keep_last else max(at.best, rank)
+    scope = " (the tree alone, without the n-grams)" if task.recipe.ngrams else ""
+    log.info("epoch %d: loss %.4f, validation macro-F1 %.3f%s", epoch, loss, scores["macro_f1"], scope)
+    ranking = [scores["macro_f1"], float(probabilities[np.arange(len(gold)), gold].mean())]
+    if task.recipe.keep_last or ranking >= at.kept_scores:
+        at.kept_epoch = epoch
+        at.kept_scores = ranking
     return True

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from data_pipeline.simd import compiled
+from data_pipeline.simd import compiled_kernel
+from herogeo.engines.cpu.memory import recycled
+from herogeo.engines.passes import MOST_THREADS, map_over_memory
 
 #: The number of a label that has no weight set. It gets the mean of all the sets.
 UNSEEN = -1
@@ -24,7 +26,11 @@ class WeightSets(NamedTuple):
         """The values of the sets with these numbers. The other sets get no gradient, unless one is UNSEEN."""
         own = list(self.own.values())
         chosen = [_mean(own) if number == UNSEEN else own[number] for number in numbers]
-        return chosen if self.shared is None else [weight + self.shared for weight in chosen]
+        if self.shared is None:
+            return chosen
+        if self.shared.is_cpu and self.shared.dtype == torch.float32:
+            return _AddShared.apply(self.shared, *chosen)
+        return (torch.stack(chosen) + self.shared).unbind()
 
     @torch.no_grad()
     def copy_from(self, other: "WeightSets") -> None:
@@ -35,6 +41,34 @@ class WeightSets(NamedTuple):
             weight.copy_(values.get(name, mean) - (0 if self.shared is None else mean))
         if self.shared is not None:
             self.shared.copy_(mean)
+
+
+class _AddShared(torch.autograd.Function):
+    """`shared` plus each difference. With plain sums, autograd would copy every difference's gradient."""
+
+    @staticmethod
+    def forward(context: Any, shared: Tensor, *differences: Tensor) -> tuple[Tensor, ...]:
+        sums = recycled(len(differences), *shared.shape)
+        common = shared.numpy()
+        terms = [difference.numpy() for difference in differences]
+        map_over_memory(lambda place: np.add(terms[place], common, sums[place, ...]), range(len(terms)))
+        return torch.from_numpy(sums).unbind()
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, ...]:
+        if torch.is_grad_enabled():  # A second derivative is wanted.
+            return reduce(torch.add, gradients), *gradients
+        terms = [gradient.numpy() for gradient in gradients]
+        # The groups do not depend on the number of threads, so neither does the rounding.
+        groups = [terms[first::MOST_THREADS] for first in range(min(MOST_THREADS, len(terms)))]
+        return torch.from_numpy(_total(map_over_memory(_total, groups))), *gradients
+
+
+def _total(arrays: list[np.ndarray]) -> np.ndarray:
+    total = arrays[0].copy()
+    for array in arrays[1:]:
+        total += array
+    return total
 
 
 def engine_keys(
@@ -53,7 +87,7 @@ def engine_keys(
     return key, used[:count].tolist()
 
 
-@compiled
+@compiled_kernel
 def _fill_keys(
     leaf: np.ndarray,
     weight_set: np.ndarray,

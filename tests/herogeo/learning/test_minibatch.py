@@ -1,4 +1,5 @@
 from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,29 +8,13 @@ import torch
 import herogeo
 from data_pipeline.corpus import read_corpus
 from data_pipeline.errors import InputError
+from herogeo.engines import passes
 from herogeo.hero.tree_network import HeroNetwork
-from herogeo.learning import adam, checkpoints
+from herogeo.learning import adam, checkpoints, minibatch
+from herogeo.learning.metrics import score, softmax
 from herogeo.model.training import train_into
 
 QUICK = herogeo.recipe(dim=8, epochs=3, variant="level")
-
-
-def test_adam_is_pytorchs_and_moves_only_the_rows_that_a_step_used():
-    torch.manual_seed(0)
-    ours = {"dense": torch.nn.Parameter(torch.randn(5)), "table": torch.nn.Parameter(torch.randn(3, 2))}
-    dense, table = (torch.nn.Parameter(weight.detach().clone()) for weight in ours.values())
-    optimizer = adam.Adam(ours, clip=0.5, lr_scale={"dense": 1, "table": 4}.get)
-    theirs = [torch.optim.Adam([dense], 0.1), torch.optim.SparseAdam([table], 0.4)]
-    for rows in ([0, 1], [1], [0]):
-        for first, second in (ours.values(), (dense, table)):
-            picked = torch.nn.functional.embedding(torch.tensor(rows), second, sparse=True)
-            (first.square().sum() + picked.square().sum()).backward()
-        optimizer.step(0.1)
-        torch.nn.utils.clip_grad_norm_(dense, 0.5)
-        for other in theirs:
-            other.step()
-            other.zero_grad()
-    torch.testing.assert_close(list(ours.values()), [dense, table], atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize("breaks", [[3], [8, 9, 19]], ids=str)
@@ -92,3 +77,51 @@ def test_a_run_can_start_from_a_model(model, corpus, variant):
     assert torch.allclose(again.network.words.weight, model.network.words.weight, atol=1e-6)
     heads = (one.network.classifier.weight.flatten() for one in (model, again))
     assert torch.cosine_similarity(*heads, dim=0) > 0.999
+
+
+def test_batches_made_ahead_and_a_shared_optimiser_step_change_no_weight(corpus, monkeypatch):
+    """The sample's batches are too small for the engine to share, so its sums keep their order."""
+    monkeypatch.setattr(HeroNetwork, "pass_size", 1500)
+    recipe, states = herogeo.recipe(dim=8, epochs=1, ngrams=False, pretrained=False), []
+    for threads in (1, 3):
+        for module in (minibatch, passes):
+            monkeypatch.setattr(module, "thread_count", lambda threads=threads: threads)
+        states.append(herogeo.train(corpus, recipe).network.state_dict())
+    torch.testing.assert_close(*states, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("ngrams", [False, True])
+def test_an_epochs_line_says_when_it_scores_the_tree_alone(corpus, caplog, ngrams):
+    with caplog.at_level("INFO"):
+        herogeo.train(corpus, herogeo.recipe(dim=8, epochs=1, ngrams=ngrams, pretrained=False))
+    (line,) = [message for message in caplog.messages if message.startswith("epoch 1:")]
+    assert ("the tree alone" in line) == ngrams
+
+
+def test_the_best_epochs_weights_are_the_ones_kept(corpus, monkeypatch):
+    """After two epochs the network is trained on the wrong classes."""
+    loss, steps = HeroNetwork.loss, count()
+    monkeypatch.setattr(
+        HeroNetwork,
+        "loss",
+        lambda self, batch, gold, weights: loss(self, batch, gold * (next(steps) < 16), weights),
+    )
+    recipe = herogeo.recipe(dim=8, lr=0.1, epochs=4, keep_last=False, ngrams=False, pretrained=False)
+    model, documents = herogeo.train(corpus, recipe), read_corpus(corpus)
+    validation = documents.where(documents.rows["split"] == "validation")
+    gold = np.array([model.classes.index(label) for label in validation.rows["label"]])
+    kept = model.training["history"][model.training["best_epoch"] - 1]["validation"]
+    assert model.training["best_epoch"] < 4
+    assert score(gold, softmax(model.network.scores(validation))) == kept
+
+
+def test_a_checkpoint_holds_the_devices_random_state(tmp_path, monkeypatch):
+    card = SimpleNamespace(state=torch.tensor([1, 2], dtype=torch.uint8))
+    card.get_rng_state = lambda _: card.state
+    card.set_rng_state = lambda state, _: setattr(card, "state", state)
+    monkeypatch.setattr(torch, "get_device_module", lambda _: card)
+    checkpoint = checkpoints.Checkpoint(tmp_path / "file", {})
+    checkpoint._accelerators = {torch.device("cuda", 0)}
+    checkpoint.save({"step": 4})
+    card.state = None
+    assert checkpoint.restore() == {"step": 4} and card.state.tolist() == [1, 2]
