@@ -50,6 +50,8 @@ class Network(nn.Module, Method):
 
     #: A larger batch is taken in several passes, so that long documents cannot exhaust memory.
     pass_size = 200_000
+    #: Whether the loop is to call `warm_start`. `untrained` sets it.
+    needs_warm_start = False
 
     def __init__(self, recipe: Recipe, **shape: Any) -> None:
         super().__init__()
@@ -144,7 +146,7 @@ def fit(network: Network, task: Task) -> dict[str, Any]:
     epochs = max(recipe.epochs, math.ceil(recipe.min_steps / epoch_steps))
     steps = epochs * epoch_steps
 
-    if not (task.checkpoint and task.checkpoint.is_file()):
+    if network.needs_warm_start and not (task.checkpoint and task.checkpoint.is_file()):
         network.warm_start(examples, gold)
     learned = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
     adam = Adam(learned, recipe.clip, network.lr_scale)

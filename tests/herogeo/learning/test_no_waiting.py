@@ -113,7 +113,6 @@ def test_a_whole_training_step_never_waits(corpus, device, kind, monkeypatch):
 
     with ExitStack() as watch, pytest.raises(EpochEnded):
         monkeypatch.setattr(network, "train", lambda: watch.enter_context(never_waiting(device)))
-        monkeypatch.setattr(network, "warm_start", lambda *_: None)
         monkeypatch.setattr(network, "logits", end_epoch)
         minibatch.fit(network, task)
     assert [weight._version for weight in network.words.parameters()] > before
