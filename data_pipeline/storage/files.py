@@ -3,8 +3,7 @@
 import json
 import re
 import shutil
-import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -89,11 +88,8 @@ def replacing(target: Path) -> Iterator[Path]:
         Path(staging, target.name).replace(target)
 
 
-def write_text(pieces: Iterable[str], out: Path | None) -> None:
-    """To a file, or to standard output."""
-    if out is None:
-        sys.stdout.writelines(map(visible, pieces) if sys.stdout.isatty() else pieces)
-        return
+def write_text(pieces: Iterable[str], out: Path) -> None:
+    """Write pieces of text as UTF-8, in place of any file that is there. See `replacing`."""
     with replacing(out) as path, path.open("w", encoding="utf-8", newline="") as file:
         file.writelines(pieces)
 
@@ -110,24 +106,6 @@ def check_unused(folder: Path) -> None:
     make_folder(folder.parent)
     if isinstance(folder, Path):
         TemporaryDirectory(dir=folder.parent).cleanup()
-
-
-def check_replaceable(out: Path, made_here: Callable[[Path], bool]) -> None:
-    """Only an empty file, or one that herogeo made, is replaced."""
-    if out.is_dir() or (out.is_file() and out.stat().st_size and not made_here(out)):
-        raise InputError(
-            f"{out} exists, and is not an output of this kind. Choose another --out, or delete it."
-        )
-
-
-def first_bytes(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(2**16)
-
-
-def check_not_input(out: Path | None, source: Path) -> None:
-    if out and type(out) is type(source) and out.is_file() and out.resolve().is_relative_to(source.resolve()):
-        raise InputError(f"--out {out} would overwrite the input. Choose another name.")
 
 
 @contextmanager
