@@ -37,10 +37,11 @@ class TreeLSTM(Aggregation):
 
 
 def main(corpus: str, folds: str | None = None, **settings: int) -> pd.DataFrame:
+    """Both are trained from scratch, on the corpus's own split or in so many folds."""
     aggregators = {"Bi-GRU": "bigru", "Tree-LSTM": TreeLSTM}
-    tree_alone = {"variant": "unified", "ngrams": False} | settings
+    tree_alone = {"variant": "unified", "pretrained": False, "ngrams": False} | settings
     methods = {name: herogeo.recipe(aggregator=kind, **tree_alone) for name, kind in aggregators.items()}
-    return herogeo.compare(corpus, methods, folds=folds and int(folds)).table
+    return herogeo.compare(corpus, methods, int(folds) if folds else None).table
 
 
 if __name__ == "__main__":

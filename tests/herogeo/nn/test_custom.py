@@ -17,7 +17,8 @@ import herogeo
 from data_pipeline.errors import InputError
 from tests.herogeo.forests import NESTED
 
-TreeLSTM = runpy.run_path(Path(__file__).parents[3] / "examples/tree_lstm.py")["TreeLSTM"]
+EXAMPLE = runpy.run_path(Path(__file__).parents[3] / "examples/tree_lstm.py")
+TreeLSTM = EXAMPLE["TreeLSTM"]
 FACTORIES = {
     "max": lambda dim: aggr.MaxAggregation(),
     "lstm": lambda dim: aggr.LSTMAggregation(dim, dim),
@@ -111,6 +112,20 @@ def test_an_encoder_made_from_a_lambda_can_be_pickled():
 def test_the_examples_tree_lstm_reads_order():
     layer, x = TreeLSTM(6), torch.randn(3, 6)
     assert not np.allclose(layer(x).detach(), layer(x.flip(0)).detach(), atol=1e-4)
+
+
+def test_the_example_learns_the_sample_with_both_aggregators(corpus):
+    table = EXAMPLE["main"](corpus, dim=16, epochs=6)
+    assert len(table) == 2 and (table["macro_f1"] > 0.7).all()
+
+
+def test_a_model_with_a_custom_aggregator_opens_only_with_its_factory(corpus, tmp_path):
+    model = herogeo.train(corpus, herogeo.recipe(aggregator=TreeLSTM, variant="level", dim=8, epochs=1))
+    model.save(tmp_path / "model")
+    loaded, texts = herogeo.load(tmp_path / "model", aggregator=TreeLSTM), ["The dam broke, so we left."]
+    assert np.array_equal(loaded.embed(texts), model.embed(texts))
+    with pytest.raises(InputError, match="TreeLSTM"):
+        herogeo.load(tmp_path / "model")
 
 
 ONE_LSTM = aggr.LSTMAggregation(6, 6)
