@@ -58,7 +58,7 @@ class Spans(NamedTuple):
 
 
 # Child * 10 + parent: word under tag; tag or phrase under phrase or EDU; EDU or relation under relation.
-_EDGE_KINDS = (1, 12, 13, 22, 23, 34, 44)
+_IS_EDGE = np.isin(np.arange(50), (1, 12, 13, 22, 23, 34, 44))
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,8 @@ class Tree:
         if not (
             size == len(kinds) == len(self.node_label) > 0
             and _is_post_order(self.parent)
-            and np.isin(kinds[:-1] * np.int64(10) + kinds[self.parent[:-1]], _EDGE_KINDS).all()
+            and NodeType.WORD <= kinds.min() <= kinds.max() <= NodeType.RELATION
+            and _IS_EDGE[kinds[:-1] * 10 + kinds[self.parent[:-1]]].all()
             and kinds[-1] >= NodeType.EDU
             and np.array_equal(np.bincount(self.parent[:-1], minlength=size) == 0, kinds == NodeType.WORD)
             and words == (kinds == NodeType.WORD).sum() == (kinds == NodeType.TAG).sum()

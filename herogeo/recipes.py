@@ -24,7 +24,7 @@ HERO, VARIANTS = "hero", get_args(Variant)
 INHERITED = ("dim", "aggregator", "vectors", "leaves", "leaf_tokens")
 _HERO_ONLY = ("variant", "aggregator", "ablate", "leaves", "ngrams", "tree", "pretrained")
 _POSITIVE = ("dim", "epochs", "batch_size", "lr")
-_NOT_NEGATIVE = ("leaf_tokens", "word_dropout", "patience", "min_steps", "clip", "seed")
+_NOT_NEGATIVE = ("leaf_tokens", "word_dropout", "patience", "min_steps", "batch_words", "clip", "seed")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +57,7 @@ class Recipe:
     patience: int = 0  #: Stop after this many epochs without a better one; 0 never stops early.
     min_steps: int = 0  #: A small corpus gets more epochs, to reach this many steps.
     batch_size: int = 1
+    batch_words: int = 0  #: On short texts HERO takes larger batches, to reach about this many words a step.
     lr: float = 1e-4
     lr_falls: bool = False  #: Lower the learning rate linearly, to zero.
     clip: float = 2.0  #: The largest norm of the dense gradients; 0 does not clip.
@@ -110,6 +111,7 @@ RECIPES = {
         keep_last=True,
         min_steps=30,
         batch_size=16,
+        batch_words=3000,
         lr=1e-3,
         lr_falls=True,
         bfloat16=True,
@@ -117,6 +119,7 @@ RECIPES = {
 }
 #: What the default recipe changes when it cannot start from the pretrained encoder.
 _FROM_SCRATCH = {
+    "batch_words": 0,
     "pretrained": False,
     "dim": 100,
     "readout": "units",
@@ -161,6 +164,8 @@ def _implied(start: Recipe, changes: dict[str, Any]) -> dict[str, Any]:
         implied |= {"epochs": min(2, implied.get("epochs", start.epochs)), "leaf_tokens": 256}
     if "epochs" in changes:
         implied["min_steps"] = 0
+    if "batch_size" in changes:
+        implied["batch_words"] = 0
     if changes.get("patience"):
         implied["keep_last"] = False
     if changes.get("ablate", "none") != "none":  # The n-grams would hide what the ablation shows.

@@ -1,8 +1,8 @@
 """Score the bundled model. HEROGEO_DATA must name the folder of data that docs/bundled-card.md lists.
 
-    python benchmarks/bundled_model/score.py verdict
-    python benchmarks/bundled_model/score.py few-labels
-    python benchmarks/bundled_model/score.py typography CORPUS [MODEL]
+python benchmarks/bundled_model/score.py verdict
+python benchmarks/bundled_model/score.py few-labels
+python benchmarks/bundled_model/score.py typography CORPUS [MODEL]
 """
 
 import html
@@ -121,5 +121,7 @@ def typography(corpus, folder=None):
 if __name__ == "__main__":
     kind, *arguments = sys.argv[1:]
     for row in {"verdict": verdict, "few-labels": few_labels, "typography": typography}[kind](*arguments):
-        rounded = {name: round(value, 4) if isinstance(value, float) else value for name, value in row.items()}
+        rounded = {
+            name: round(value, 4) if isinstance(value, float) else value for name, value in row.items()
+        }
         print(json.dumps(rounded), flush=True)

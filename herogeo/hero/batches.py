@@ -156,6 +156,3 @@ def ablated(batch: TreeBatch, layer: Ablation) -> TreeBatch:
     return TreeBatch(
         bags, leaf, parent[kept], kinds[kept], batch.label_id[kept], before[batch.edges], batch.context
     )
-
-
-Batch = TreeBatch

@@ -1,6 +1,6 @@
 """HERO as a method: the tree network and, in the default recipe, an n-gram term beside it."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -10,6 +10,7 @@ import pandas as pd
 from safetensors.numpy import load_file, save
 from torch import nn
 
+from data_pipeline.arrays import within_budget
 from data_pipeline.documents import Documents
 from data_pipeline.splits import families, make_folds, shares_groups
 from data_pipeline.tree import Tree
@@ -30,6 +31,10 @@ _PRIOR_WEIGHT = 15
 #: The tree's logits are never scaled below this, so that n-grams which know nothing do not silence it.
 _LEAST_DEVIATION = 0.5
 _FOLDS = 5
+#: About 200 MB. Training reads the trees three times, and those of a larger corpus from disk.
+_NODES_IN_MEMORY = 8_000_000
+#: Batches grow only as far as leaves an epoch this many steps.
+_FEWEST_STEPS = 60
 
 
 class Hero(nn.Module, Method):
@@ -43,6 +48,7 @@ class Hero(nn.Module, Method):
     @classmethod
     @own_threads()
     def fit(cls, task: Task) -> tuple[Self, dict[str, Any]]:
+        task = _prepared(task)
         recipe = task.recipe
         network, report = HeroNetwork.fit(task) if recipe.tree else (HeroNetwork.untrained(task), {})
         if not recipe.ngrams:
@@ -86,6 +92,17 @@ class Hero(nn.Module, Method):
     def load(cls, folder: Path, recipe: Recipe) -> Self:
         ngrams = NGrams(**load_file(folder / _NGRAMS)) if recipe.ngrams else None
         return cls(HeroNetwork.load(folder, recipe), ngrams)
+
+
+def _prepared(task: Task) -> Task:
+    """With the training trees in memory if they are few, and with larger batches if they are short."""
+    recipe, count = task.recipe, len(task.train)
+    first = next(within_budget(task.train.parsed_trees(), len, _NODES_IN_MEMORY))
+    # A step has a fixed cost for each label's weights, which a few short texts would not repay.
+    wanted = int(recipe.batch_words / np.mean([len(tree.words) for tree in first]))
+    batch_size = max(recipe.batch_size, min(wanted, count // _FEWEST_STEPS))
+    train = replace(task.train, trees=first) if len(first) == count else task.train
+    return replace(task, train=train, recipe=replace(recipe, batch_size=batch_size))
 
 
 def _mix(

@@ -78,8 +78,8 @@ class HeroNetwork(Network):
         network.encoder.engine = task.engine
         if start and task.start and (task.start.classes, start.dim) == (task.classes, network.dim):
             network.classifier = deepcopy(start.classifier)
-        elif network.readout and task.recipe.tree:
-            network.to(task.device).warm_start(network.examples(task.train), task.gold(task.train))
+        elif network.readout:
+            network.needs_warm_start = True
         return network
 
     @classmethod

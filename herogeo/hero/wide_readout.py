@@ -108,7 +108,7 @@ class WideReadout(nn.Module):
     def means(self, sums: Tensor, sizes: Tensor) -> Tensor:
         """(spans, features), from what `sums` gave."""
         parts = sums.split(list(self.settings["features"]), 1)
-        return torch.cat([part / sizes[:, [kind]].clamp(min=1) for kind, part in enumerate(parts)], 1)
+        return torch.cat([part / sizes[:, kind, None].clamp(min=1) for kind, part in enumerate(parts)], 1)
 
     def roots(self, sums: Tensor, sizes: Tensor) -> Tensor:
         """(spans, features): what the network's block is projected from."""

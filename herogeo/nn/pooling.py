@@ -12,9 +12,12 @@ from torch.nn import functional
 
 from data_pipeline.simd import blend, compiled_kernel, product
 from herogeo.engines.interface import send
+from herogeo.engines.threads import map_in_threads
 
 #: Features are made for this many vectors at a time, which keeps them in cache and bounds their memory.
 _ROWS_AT_ONCE = 96
+#: In training on a CPU, a thread takes this many vectors at a time.
+_CHUNK_ROWS = 1024
 
 
 class PooledFeatures(nn.Module):
@@ -33,6 +36,11 @@ class PooledFeatures(nn.Module):
         """(groups, features). Group i is the rows `members[edges[i] : edges[i + 1]]` of `vectors`."""
         if _is_plain_inference(vectors) and not self._recurring:
             return self._compiled_sums(vectors, members, edges)
+        if vectors.is_cpu and not self._recurring and len(members):
+            picked = _normalised(vectors.index_select(0, torch.from_numpy(members)))
+            dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else picked.dtype
+            operands = (tensor.to(dtype) for tensor in (picked, self.weight, self.bias))
+            return _ChunkedSums.apply(*operands, edges).to(self.weight.dtype)
         rows, sizes = send([members, np.diff(edges)], vectors.device)
         return _GroupSums.apply(self.of_each(vectors), rows, sizes).to(self.weight.dtype)
 
@@ -64,6 +72,46 @@ def compile_pooling() -> None:
     matrix, indices = np.zeros((0, 2), np.float32), np.zeros(1, np.int64)
     _add_features(*[matrix] * 5, np.zeros(2, np.float32), indices, indices)
     _multiply(matrix, matrix, matrix)
+
+
+class _ChunkedSums(torch.autograd.Function):
+    """The sums of `relu(rows @ weight + bias)` over groups with the bounds `edges`, on all threads.
+
+    The chunks do not depend on the number of threads, and are small enough for their memory to be reused.
+    """
+
+    @staticmethod
+    def forward(context: Any, rows: Tensor, weight: Tensor, bias: Tensor, edges: np.ndarray) -> Tensor:
+        groups = torch.from_numpy(np.repeat(np.arange(len(edges) - 1), np.diff(edges))).split(_CHUNK_ROWS)
+
+        def of_chunk(chunk: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+            features = torch.addmm(bias, chunk[0], weight).relu_()
+            met, sizes = chunk[1].unique_consecutive(return_counts=True)
+            places, starts = torch.arange(len(features)), sizes.cumsum(0) - sizes
+            return features, met, functional.embedding_bag(places, features, starts, mode="sum")
+
+        chunks = map_in_threads(of_chunk, zip(rows.split(_CHUNK_ROWS), groups, strict=True))
+        sums = torch.zeros(len(edges) - 1, len(bias), dtype=torch.promote_types(rows.dtype, torch.float32))
+        for _, met, part in chunks:
+            sums.index_add_(0, met, part.to(sums.dtype))
+        context.save_for_backward(rows, weight, *(features for features, _, _ in chunks))
+        context.groups = groups
+        return sums
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, d_sums: Tensor) -> tuple[Tensor | None, ...]:
+        rows, weight, *features = context.saved_tensors
+        rounded = d_sums.to(rows.dtype)
+
+        def of_chunk(chunk: tuple[Tensor, Tensor, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+            own_rows, own_features, groups = chunk
+            d_features = torch.ops.aten.threshold_backward(rounded.index_select(0, groups), own_features, 0)
+            return d_features @ weight.T, own_rows.T @ d_features, d_features.sum(0)
+
+        chunks = zip(rows.split(_CHUNK_ROWS), features, context.groups, strict=True)
+        d_rows, d_weights, d_biases = zip(*map_in_threads(of_chunk, chunks), strict=True)
+        return torch.cat(d_rows), torch.stack(d_weights).sum(0), torch.stack(d_biases).sum(0), None
 
 
 class _GroupSums(torch.autograd.Function):

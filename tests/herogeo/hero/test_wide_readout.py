@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -22,14 +24,15 @@ def trees(corpus):
     return list(read_corpus(corpus).trees[:12])
 
 
-@given(st.lists(st.lists(st.integers(0, 6), max_size=120), min_size=1, max_size=4))
-def test_pooled_features_and_their_gradients_are_plain_sums(groups):
+@given(st.lists(st.lists(st.integers(0, 6), max_size=120), min_size=1, max_size=4), st.booleans())
+def test_pooled_features_and_their_gradients_are_plain_sums(groups, recurring):
     torch.manual_seed(0)
-    layer, vectors = PooledFeatures(6, 20), torch.randn(7, 6, requires_grad=True)
+    layer, vectors = PooledFeatures(6, 20, recurring), torch.randn(7, 6, requires_grad=True)
     members = np.array([row for group in groups for row in group], np.int64)
     edges = np.cumsum([0, *map(len, groups)])
     expected = torch.stack([layer.of_each(vectors)[group].sum(0) for group in groups])
-    found, upstream = layer(vectors, members, edges), torch.randn_like(expected)
+    with mock.patch("herogeo.nn.pooling._CHUNK_ROWS", 7):
+        found, upstream = layer(vectors, members, edges), torch.randn_like(expected)
     with torch.no_grad():
         compiled = layer(vectors, members, edges)
     gradients = (torch.autograd.grad(sums, [vectors, layer.weight], upstream) for sums in (found, expected))
