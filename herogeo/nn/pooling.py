@@ -109,7 +109,7 @@ class _ChunkedSums(torch.autograd.Function):
             d_features = torch.ops.aten.threshold_backward(rounded.index_select(0, groups), own_features, 0)
             return d_features @ weight.T, own_rows.T @ d_features, d_features.sum(0)
 
-        chunks = zip(rows.split(_CHUNK_ROWS), features, context.groups, strict=True)
+        chunks = zip(rows.split(list(map(len, features))), features, context.groups, strict=True)
         d_rows, d_weights, d_biases = zip(*map_in_threads(of_chunk, chunks), strict=True)
         return torch.cat(d_rows), torch.stack(d_weights).sum(0), torch.stack(d_biases).sum(0), None
 
