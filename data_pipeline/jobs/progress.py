@@ -11,6 +11,7 @@ _console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft
 
 
 def progress_bar(shown: bool = True) -> Progress:
+    """A rich progress bar that notices print above. It draws nothing unless `shown`."""
     clock = TimeRemainingColumn(elapsed_when_finished=True)
     columns = "{task.description}", BarColumn(), MofNCompleteColumn(), clock
     return Progress(*columns, console=_console, disable=not shown, redirect_stdout=False)

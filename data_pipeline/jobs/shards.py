@@ -62,7 +62,8 @@ class Job:
 
     def files(self, finish: Finish, staged: Staging, settings: object = None) -> list[Path]:
         """Each shard's file. Those that an earlier run made of the same input and `settings` are kept."""
-        shards, shared = self._shards(), (_REVISION, self.documents.parser, self._parser(), settings)
+        shards = self._shards()
+        shared = (_REVISION, self.documents.parser, self._parser(), settings)
         keys = [digest(shared, shard[0].start, self._alone(shard).documents.digest()) for shard in shards]
         files = {key: path for key in keys if (path := staged.find(key))}
         if files:

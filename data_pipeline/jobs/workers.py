@@ -71,7 +71,8 @@ def map_on_cluster(
     function: Callable[[Item], Result], items: Iterable[Item], address: str
 ) -> Generator[Result, None, None]:
     """Dask runs an item again elsewhere if its worker dies."""
-    distributed, waiting = need("distributed", "dask"), deque[Any]()
+    distributed = need("distributed", "dask")
+    waiting = deque[Any]()
     try:
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:

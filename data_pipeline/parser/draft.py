@@ -25,6 +25,8 @@ _SPACING = ("", " ", "\n", "\n\n")
 
 
 class Tokens(NamedTuple):
+    """A document's words, with their places and the gaps before them."""
+
     words: list[str]
     offsets: np.ndarray  #: (words, 2) int32: start and end in the text
     gaps: np.ndarray  #: (words,) Gap; BLANK_LINE before the first
@@ -40,6 +42,7 @@ class Tokens(NamedTuple):
         return cls(list(words), offsets, np.array([Gap.BLANK_LINE, *gaps[1:]], np.int64))
 
     def text(self) -> str:
+        """The words, joined by the spacing that their gaps stand for."""
         pieces = (_SPACING[gap] + word for gap, word in zip(self.gaps, self.words, strict=True))
         return "".join(pieces).removeprefix(_SPACING[Gap.BLANK_LINE])
 
@@ -61,6 +64,7 @@ class Draft:
     relations: Spans | None = None  #: needs `unit_starts`
 
     def layers(self) -> list[str]:
+        """The names of the fields that are given."""
         return [layer.name for layer in fields(self) if getattr(self, layer.name) is not None]
 
     @classmethod

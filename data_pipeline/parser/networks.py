@@ -19,6 +19,8 @@ BREAKS = 3
 
 
 class Labels(NamedTuple):
+    """The names of the syntax network's classes."""
+
     tags: list[str]
     phrases: list[str]  #: a chain of single children is one label, top first: `S+VP`
     dependencies: list[str]
@@ -48,7 +50,8 @@ class Syntax:
     def __init__(
         self, net: Layers, labels: Labels, words: Words, lengths: np.ndarray, automatic: np.ndarray
     ) -> None:
-        self._net, self._labels = net, labels
+        self._net = net
+        self._labels = labels
         self.inputs = _word_vectors(net, words, 144) + net.embed("source", automatic[:, None], 2, 144)
         lower = net.dropout(net.bilstm("lower", net.dropout(self.inputs, 0.2), lengths, 384), _DROPOUT)
         self.states = net.dropout(net.bilstm("upper", lower, lengths, 384), _DROPOUT) + 0.5 * lower
@@ -62,6 +65,7 @@ class Syntax:
         self._dependent, self._head = hidden("dependent", 120), hidden("head", 120)
 
     def tag_scores(self) -> Rows:
+        """(words, tags): the logit of each tag."""
         return self._net.linear("tag", self._net.join([self._local, self.inputs]), len(self._labels.tags))
 
     def edu_scores(self) -> Rows:
@@ -77,10 +81,12 @@ class Syntax:
         return self._net.linear("arc_pair", self._dependent, 120) * 0.25, self._head
 
     def phrase_label_scores(self, first: np.ndarray, last: np.ndarray) -> Rows:
+        """(phrases, labels): logits for the phrases with these first and last words."""
         pair = [self._first[first], self._last[last]]
         return self._pair_label("phrase", pair, first == last, len(self._labels.phrases))
 
     def dependency_label_scores(self, dependent: np.ndarray, head: np.ndarray) -> Rows:
+        """(arcs, labels): logits for the arcs between these words."""
         pair = [self._dependent[dependent], self._head[head]]
         side = np.sign(head - dependent) + 1
         return self._pair_label("dependency", pair, side, len(self._labels.dependencies))
@@ -105,11 +111,13 @@ class Discourse:
     """Scores for a span of units being a node of the tree, and for the relation between a node's halves."""
 
     def __init__(self, net: Layers, relations: int, units: Units) -> None:
-        self._net, self._relations = net, relations
+        self._net = net
+        self._relations = relations
         # A document starts a paragraph, so the gap after one document's last unit is a paragraph's too.
         self.breaks = np.append(units.breaks, BREAKS - 1)
         self._breaks_so_far = [np.cumsum(self.breaks >= kind) for kind in range(1, BREAKS)]
-        edges, unit = bounds(units.lengths), np.arange(len(units.words))
+        edges = bounds(units.lengths)
+        unit = np.arange(len(units.words))
         first, last = np.repeat(edges[:-1], units.lengths), np.repeat(edges[1:] - 1, units.lengths)
         sizes = [_size(counts) for counts in (units.words, unit - first + 1, last - unit + 1)]
         gaps = self.breaks[:-1] * BREAKS + self.breaks[1:]
@@ -128,13 +136,15 @@ class Discourse:
         self._corners = [net.linear(f"corner{corner}", shared, _PAIR_WIDTH) for corner in range(4)]
 
     def span_scores(self, start: np.ndarray, end: np.ndarray) -> Rows:
+        """(spans,): the log-odds that the units from `start` up to `end` form a node."""
         gaps = (self.breaks[start] * BREAKS + self.breaks[end]) * BREAKS + self._strongest_gap(start, end)
         prior = _layout(self._net, "span_layout", [gaps * _SIZES + _size(end - start)], BREAKS**3 * _SIZES, 1)
         return self._net.dots(self._opening, self._closing, start, end - 1) + 5 * prior[:, 0]
 
     def relation_scores(self, start: np.ndarray, cut: np.ndarray, end: np.ndarray) -> Rows:
         """Each half is seen through its first and last unit, its size and the gaps in and around it."""
-        net, gap = self._net, self.breaks[cut]
+        net = self._net
+        gap = self.breaks[cut]
         inside = self._strongest_gap(start, cut) * BREAKS + self._strongest_gap(cut, end)
         around = self.breaks[start] * BREAKS + self.breaks[end]
         features = [

@@ -23,7 +23,10 @@ Example = tuple[Units, np.ndarray]
 
 
 def train_discourse(folder: Path, out: Path, epochs: int) -> None:
-    parser, training, dev = Parser(out), treebanks.gum(folder, "train"), treebanks.gum(folder, "dev")
+    """Train the discourse network on the treebanks in `folder`, and write its weights into `out`."""
+    parser = Parser(out)
+    training = treebanks.gum(folder, "train")
+    dev = treebanks.gum(folder, "dev")
     relations = sorted({label for document in training for label in document.relations.values()})
     examples = [
         (
@@ -59,7 +62,8 @@ def _loss(relations: int, net: TrainableLayers, batch: list[Example]) -> torch.T
         for tree, base in zip(trees, bounds(units.lengths), strict=False)
     ]
     start, cut, end, relation = np.concatenate(shifted).T
-    discourse, count = Discourse(net, relations, units), len(units.words)
+    discourse = Discourse(net, relations, units)
+    count = len(units.words)
     spans = Charts(np.arange(count), np.arange(count) + 1, units.lengths).spans()
     logits = discourse.span_scores(*spans)
     gold = np.isin(spans[0] * count + spans[1], start * count + end)

@@ -29,8 +29,10 @@ class TrainableLayers(nn.Module):
 
     def bilstm(self, name: str, x: Rows, lengths: np.ndarray, width: int) -> Tensor:
         # Two one-way LSTMs with the padding last: exact, and much faster on a CPU than packed sequences.
-        edges, steps = bounds(lengths), np.arange(lengths.max())[:, None]
-        real, halves = steps < lengths, []
+        edges = bounds(lengths)
+        steps = np.arange(lengths.max())[:, None]
+        real = steps < lengths
+        halves = []
         for side, places in (("forward", edges[:-1] + steps), ("backward", edges[1:] - 1 - steps)):
             lstm = self._layer(f"{name}/{side}", lambda: _lstm(x.shape[1], width // 2))
             padded = x.index_select(0, torch.from_numpy(places.clip(0, len(x) - 1).ravel()))

@@ -42,12 +42,14 @@ def fit(
 ) -> None:
     """AdamW with a short warm-up and a linear fall to zero. `file` is rewritten after each epoch."""
     torch.manual_seed(0)
-    generator, net = random.Random(0), TrainableLayers()
+    generator = random.Random(0)
+    net = TrainableLayers()
     for batch in batches(generator)[:20]:
         loss(net, batch)  # makes the layers
     optimizer = torch.optim.AdamW(net.parameters(), rate, betas=(0.9, 0.98), weight_decay=decay, fused=True)
     for epoch in range(epochs):
-        steps, total = batches(generator), 0.0
+        steps = batches(generator)
+        total = 0.0
         for step, batch in enumerate(steps):
             done = (epoch + (step + 0.5) / len(steps)) / epochs
             optimizer.param_groups[0]["lr"] = rate * min(done / 0.02, 1, (1 - done) / 0.75)

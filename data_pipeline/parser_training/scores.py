@@ -21,6 +21,7 @@ _PUNCTUATION = (",", ":", "``", "''", ".")
 
 
 def score_parser(parser: Parser, folder: Path, split: str) -> dict[str, float]:
+    """The model card's scores by name, in percent, on a split of the treebanks in `folder`."""
     gum, ewt, masc = (read(folder, split) for read in (treebanks.gum, treebanks.ewt, treebanks.masc))
     news = treebanks.news({"dev": "validation"}.get(split, split))
     return {
@@ -40,7 +41,8 @@ def segmentation_scores(parser: Parser, gum: list[Annotated]) -> dict[str, float
             written = Tokens.spaced(_layer([document], "words").tolist(), _layer([document], "gaps"))
             gold.append(_segments(document.name, written, bounds(_lengths([document]))[:-1]))
             tokens = tokenize(written.text())
-            words, lengths = parser.features(tokens.words), np.array([len(tokens.words)])
+            words = parser.features(tokens.words)
+            lengths = np.array([len(tokens.words)])
             starts = np.flatnonzero(parser.sentence_scores(words, tokens.gaps, lengths) > 0)
             found.append(_segments(document.name, tokens, starts))
     return {
@@ -92,6 +94,7 @@ def gold_units(parser: Parser, documents: list[Annotated]) -> Units:
 
 
 def discourse_scores(parser: Parser, gum: list[Annotated], units: Units) -> dict[str, float]:
+    """Span, nuclearity and relation F1 of the discourse trees over these documents' gold `units`."""
     found = parser.relate(units, np.arange(len(units.words)))
     return _parseval("RST", gum, zip(*found, strict=True))
 
@@ -106,7 +109,9 @@ def _right_branching_scores(gum: list[Annotated], training: list[Annotated]) -> 
 
 def _parseval(name: str, gum: list[Annotated], found: Iterable[tuple[int, int, str]]) -> dict[str, float]:
     """Original Parseval (Morey et al. 2017): micro-F1 over inner nodes, the root included."""
-    found, gold, base = list(found), [], 0
+    found = list(found)
+    gold = []
+    base = 0
     for document in gum:
         gold += [(base + start, base + end, label) for (start, _, end), label in document.relations.items()]
         base += len(document.relations) + 1

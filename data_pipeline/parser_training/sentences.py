@@ -27,6 +27,7 @@ Step = tuple[str, int, bool]
 
 
 def train_sentences(folder: Path, out: Path, epochs: int) -> None:
+    """Train the sentence splitter on the treebanks in `folder`, and write its weights into `out`."""
     documents = treebanks.gum(folder, "train") + treebanks.ewt(folder, "train")
     news = [_whole_sentences(document) for document in treebanks.news("train")]
     dev = treebanks.gum(folder, "dev")
@@ -90,13 +91,16 @@ def _with_headlines(sentences: list[Sentence], generator: random.Random) -> Iter
 
 def _with_abbreviations(sentence: Sentence, generator: random.Random) -> Sentence:
     """News often has `in the U.S. The` and `the U.S. Senate`. Treebanks have too few of either."""
-    words, gaps, draw = sentence.words, sentence.gaps, generator.random()
+    words = sentence.words
+    gaps = sentence.gaps
+    draw = generator.random()
     if draw < 0.02 and words[-1] == ".":
         ending = generator.choice(_ENDINGS).split()
         return Sentence(words[:-1] + ending, gaps[:-1] + [Gap.SPACE] * len(ending))
     names = [i for i in range(1, len(words)) if words[i - 1] == "the" and words[i].istitle()]
     if draw < 0.2 and names:
-        place, prefix = generator.choice(names), generator.choice(["U.S.", "U.K.", "U.N.", "D.C."])
+        place = generator.choice(names)
+        prefix = generator.choice(["U.S.", "U.K.", "U.N.", "D.C."])
         return Sentence([*words[:place], prefix, *words[place:]], [*gaps[:place], Gap.SPACE, *gaps[place:]])
     return sentence
 

@@ -26,6 +26,7 @@ _IGNORED = -100
 
 
 def train_syntax(folder: Path, out: Path, epochs: int) -> None:
+    """Train the syntax network on the treebanks in `folder`, and write its weights into `out`."""
     gum, ewt, masc = (
         _sentences(read(folder, "train")) for read in (treebanks.gum, treebanks.ewt, treebanks.masc)
     )
@@ -67,7 +68,8 @@ def _common(labels: Iterable[str]) -> list[str]:
 
 def _restyled(sentence: Sentence, generator: random.Random) -> Sentence:
     """Now and then, write a sentence as posts and headlines are written."""
-    draw, size = generator.random(), len(sentence.words)
+    draw = generator.random()
+    size = len(sentence.words)
     for chance, restyle in ((0.02, str.lower), (0.03, str.upper), (0.06 if size < 20 else 0, str.capitalize)):
         if draw < chance:
             sentence = replace(sentence, words=[restyle(word) for word in sentence.words])
@@ -89,7 +91,8 @@ def _loss(parser: Parser, labels: Labels, net: TrainableLayers, batch: list[Sent
     automatic = np.repeat([int(sentence.automatic) for sentence in batch], lengths)
     syntax = Syntax(net, labels, words, lengths, automatic)
     steps = np.arange(lengths.max())
-    real, places = steps < lengths[:, None], np.minimum(edges[:-1, None] + steps, edges[-1] - 1)
+    real = steps < lengths[:, None]
+    places = np.minimum(edges[:-1, None] + steps, edges[-1] - 1)
 
     def layer(name: str) -> tuple[np.ndarray, list]:
         """Which sentences have a layer, and its values."""

@@ -37,6 +37,8 @@ class Sentence:
 
 @dataclass(frozen=True)
 class Annotated:
+    """A treebank's document, with the layers that it annotates."""
+
     name: str
     sentences: list[Sentence]
     #: The discourse tree over EDUs, as (start, cut, end) to relation.
@@ -44,6 +46,7 @@ class Annotated:
 
 
 def gum(folder: Path, split: str) -> list[Annotated]:
+    """GUM's documents of a split, from the archives in `folder`."""
     files = _unpack(folder / "gum.tar.gz")
     documents = []
     for name in re.findall(r"\* (\w+)", files["gum/splits.md"].split(f"## {split}\n")[1].split("##")[0]):
@@ -58,11 +61,13 @@ def gum(folder: Path, split: str) -> list[Annotated]:
 
 
 def ewt(folder: Path, split: str) -> list[Annotated]:
+    """The English Web Treebank's documents of a split."""
     documents = read_conllu(_unpack(folder / "ewt.tar.gz")[f"ewt/en_ewt-ud-{split}.conllu"])
     return [Annotated(str(name), _sentences(draft)) for name, draft in documents if isinstance(draft, Draft)]
 
 
 def masc(folder: Path, split: str) -> list[Annotated]:
+    """MASC's documents of a split."""
     files = _unpack(folder / "masc.tar.gz")
     names = json.loads(Path(__file__).with_name("masc_split.json").read_text())[split]
     drafts = {name: read_treebank(files[f"masc/trees/{name}.mrg"]) for name in names}
@@ -72,7 +77,8 @@ def masc(folder: Path, split: str) -> list[Annotated]:
 def news(split: str) -> list[Annotated]:
     """The automatic parses of ReCOVery that the HERO authors released. Class labels are not read."""
     source = read_dataset("recovery-trees")
-    source, documents = source.where(source.rows["split"] == split), []
+    source = source.where(source.rows["split"] == split)
+    documents = []
     for name, tree in zip(source.rows["id"], source.parsed_trees(), strict=True):
         tokens = Tokens(list(tree.words), tree.offsets, np.ones(len(tree.words), int))
         draft = Draft(tokens, tree.sentence_starts, tags=tree.tags(), phrases=tree.spans(NodeType.PHRASE))
@@ -103,7 +109,8 @@ def _sentences(draft: Draft) -> list[Sentence]:
     phrases: dict[int, Phrases] = {start: {} for start in edges}
     for start, end, label in zip(*(array.tolist() for array in draft.phrases or ()), strict=True):
         base = int(first[start])
-        own, span = phrases[base], (start - base, end - base)
+        own = phrases[base]
+        span = (start - base, end - base)
         own[span] = f"{label}+{own[span]}" if span in own else label
     return [
         Sentence(
@@ -118,7 +125,8 @@ def _sentences(draft: Draft) -> list[Sentence]:
 def _relations(draft: Draft) -> dict[tuple[int, int, int], str]:
     """A binary tree's nodes, each with its nuclearity and coarse class: `NS-elaboration`."""
     assert draft.relations is not None and draft.unit_starts is not None
-    relations, reached = {}, dict[int, int]()
+    relations = {}
+    reached = dict[int, int]()
     starts, ends = (np.searchsorted(draft.unit_starts, words).tolist() for words in draft.relations[:2])
     for start, end, label in zip(starts, ends, draft.relations.label, strict=True):
         # Lower nodes come first, so the left half is the last node that started here.
