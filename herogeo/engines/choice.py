@@ -52,6 +52,13 @@ def choose_engine(
     return encode if aggregator == "bigru" else partial(encode, aggregator=aggregator)
 
 
+def runs_triton(name: EngineName, leaves: Tensor, aggregator: AggregatorKind) -> bool:
+    """Whether `choose_engine` gives the Triton kernels for these arguments."""
+    if leaves.device.type != "cuda":
+        return False
+    return (auto_choice(leaves, aggregator).name if name == "auto" else name) == "fused"
+
+
 def auto_choice(leaves: Tensor, aggregator: AggregatorKind = "bigru", may_round: bool = False) -> Choice:
     """The fastest engine that is known to be right. On a new card, this runs the card's check."""
     if reason := _fused_limit(leaves, aggregator):

@@ -73,6 +73,9 @@ class Network(nn.Module, Method):
         It runs before the optimiser is made, and not when a stopped run goes on.
         """
 
+    def prepare(self, batch: Any) -> None:
+        """Do ahead what the host must work out for a training batch. It runs where `Examples.batch` does."""
+
     def loss(self, batch: Any, gold: Tensor, weights: Tensor) -> Tensor:
         """The batch's loss: a sum over its documents, given each one's class number and weight."""
         return nn.functional.cross_entropy(self(batch), gold, reduction="none") @ weights
@@ -196,7 +199,9 @@ def _passes(network: Network, examples: Examples, order: np.ndarray) -> Iterator
     for start in range(0, len(order), size):
         parts = list(network.passes(examples, order[start : start + size]))
         for part in parts:
-            yield _Pass(examples.batch(part), part, part is parts[-1])
+            batch = examples.batch(part)
+            network.prepare(batch)
+            yield _Pass(batch, part, part is parts[-1])
 
 
 def _one_ahead(passes: Iterator[_Pass]) -> Generator[_Pass, None, None]:

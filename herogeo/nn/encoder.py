@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from data_pipeline.errors import InputError
 from data_pipeline.tree import NodeType
-from herogeo.engines.choice import choose_engine
+from herogeo.engines.choice import choose_engine, runs_triton
+from herogeo.engines.gpu.work import divide_ahead
 from herogeo.engines.interface import AggregatorKind, Forest, NodeVectors, initial_weight, is_autocast_on
 from herogeo.nn.custom import AggregationFactory, CustomAggregations
 from herogeo.nn.weight_sets import UNSEEN, WeightSets, engine_keys
@@ -126,15 +127,22 @@ class HeroEncoder(nn.Module):
             label_id: (nodes,) each node's label, as `label_ids` numbers it.
             may_round: lets `auto` take the bfloat16 engine where that can run, as autocast to bfloat16 does.
         """
-        sets = len(self.grus if self.custom is None else self.custom.own)
-        if self.variant != "attribute":
-            label_id = (node_type == NodeType.RELATION) * (sets - 1)
-        key, used = engine_keys(leaf, label_id, node_type == NodeType.WORD, sets)
+        key, used = self._keys(leaf, node_type, label_id)
         if is_autocast_on(leaves):
             leaves = leaves.to(next(self.parameters(), torch.empty(0)).dtype)
             may_round |= torch.get_autocast_dtype(leaves.device.type) == torch.bfloat16
         engine = choose_engine(self.engine, leaves, self.aggregator, may_round)
         return engine(leaves, Forest(parent, key), self._weights(used or [0]))
+
+    def schedule_ahead(
+        self, leaf: np.ndarray, parent: np.ndarray, node_type: np.ndarray, label_id: np.ndarray
+    ) -> None:
+        """Prepare, on any thread, for a coming call of `encode`. Only the Triton kernels make use of it."""
+        if self.custom is None and runs_triton(
+            self.engine, next(self.parameters()).new_empty(0, self.dim), self.aggregator
+        ):
+            key, used = self._keys(leaf, node_type, label_id)
+            divide_ahead(Forest(parent, key), int(leaf.max(initial=0)) + 1, len(used))
 
     def start_from(self, other: "HeroEncoder") -> None:
         """Take the weights of an encoder with the same aggregator and width, and any variant.
@@ -158,6 +166,14 @@ class HeroEncoder(nn.Module):
 
     def extra_repr(self) -> str:
         return f"dim={self.dim}, variant={self.variant}"
+
+    def _keys(
+        self, leaf: np.ndarray, node_type: np.ndarray, label_id: np.ndarray
+    ) -> tuple[np.ndarray, list[int]]:
+        sets = len(self.grus if self.custom is None else self.custom.own)
+        if self.variant != "attribute":
+            label_id = (node_type == NodeType.RELATION) * (sets - 1)
+        return engine_keys(leaf, label_id, node_type == NodeType.WORD, sets)
 
     def _weight_sets(self) -> dict[str, WeightSets]:
         """Each of the aggregator's parameters, by name, across all the sets."""

@@ -1,8 +1,10 @@
 """A forest's schedule, cut up for the GPU's programs.
 
 One core may take longer to schedule a large batch than the card takes to run it, so several take a part each.
+A smaller batch can be scheduled ahead, on the thread that makes it.
 """
 
+from collections import deque
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +13,7 @@ from data_pipeline.arrays import bounds
 from herogeo.engines.interface import Forest
 from herogeo.engines.levels import rank, run_bounds
 from herogeo.engines.schedule import Schedule, schedule
-from herogeo.engines.threads import map_in_threads
+from herogeo.engines.threads import side_by_side
 
 #: The most jobs in a tile, which one program runs in each direction.
 TILE = 16
@@ -34,17 +36,32 @@ class Work(NamedTuple):
     spans: Any  #: (spans, 3): first edge, end edge, set
 
 
+#: What `divide_ahead` has made: a forest, the leaves and sets that it needs, and the result of `divide`.
+_made_ahead: deque[tuple[Forest, int, int, tuple[Work, int]]] = deque(maxlen=2)
+
+
+def divide_ahead(forest: Forest, leaves: int, sets: int) -> None:
+    """Do now, on this thread, what `divide` will soon be asked for. The arrays must not change meanwhile."""
+    if len(forest.parent) < 2 * _NODES_A_PART:
+        _made_ahead.append((forest, leaves, sets, divide(forest, leaves, sets, threads=1)))
+
+
 def divide(forest: Forest, leaves: int, sets: int, threads: int) -> tuple[Work, int]:
     """The work for a forest, scheduled in at most `threads` parts, and the number of rows in its table."""
+    for known, known_leaves, known_sets, result in _made_ahead.copy():
+        if known_leaves <= leaves and known_sets <= sets and all(map(np.array_equal, known, forest)):
+            return result
     parent, key = forest
+    starts = _starts(parent, min(threads, len(parent) // _NODES_A_PART))
+    ends = [*starts[1:], None]
 
-    def plan_part(nodes: slice) -> Schedule:
+    def plan_part(number: int) -> Schedule:
+        nodes = slice(starts[number], ends[number])
         above = parent[nodes]
         moved = np.where(above < 0, above, np.maximum(above - nodes.start, 0)) if nodes.start else above
         return schedule(Forest(moved, key[nodes]), leaves, sets)
 
-    starts = _starts(parent, min(threads, len(parent) // _NODES_A_PART))
-    plans = map_in_threads(plan_part, map(slice, starts, [*starts[1:], None]))
+    plans = side_by_side(plan_part, len(starts))
     sizes = [
         (len(plan.leaves) + len(plan.job_edges) - 1, len(plan.job_edges), len(plan.edge_row))
         for plan in plans

@@ -94,7 +94,7 @@ class EpochEnded(Exception):
 
 
 @pytest.mark.parametrize("device", ["meta", *["cuda"] * torch.cuda.is_available()])
-@pytest.mark.parametrize("kind", ["default", "attention"])
+@pytest.mark.parametrize("kind", ["default", "attention", "wide"])
 def test_a_whole_training_step_never_waits(corpus, device, kind, monkeypatch):
     documents = read_corpus(corpus)
     few = documents.where(documents.rows.index % 50 == 0)

@@ -3,8 +3,10 @@
 import json
 import logging
 import sys
+from collections import deque
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
@@ -12,7 +14,9 @@ from data_pipeline.errors import InputError
 from herogeo.engines import choice, scatter, synthetic
 from herogeo.engines.choice import choose_engine
 from herogeo.engines.cpu import fused as cpu
-from herogeo.engines.gpu import check, trial
+from herogeo.engines.gpu import check, trial, work
+from herogeo.engines.interface import Forest
+from herogeo.nn.encoder import HeroEncoder
 
 triton = pytest.importorskip("triton")
 
@@ -109,6 +113,21 @@ def test_a_missing_tool_is_named_and_not_remembered(machine, lack, caplog):
         assert lack in str(refusal.value)
     start_a_new_process()
     assert choose_engine("auto", on_cuda()) is gpu.encode
+
+
+def test_a_schedule_made_ahead_serves_only_its_own_forest(machine, monkeypatch):
+    assert choice.runs_triton("auto", on_cuda(), "bigru") and not choice.runs_triton(
+        "scatter", on_cuda(), "bigru"
+    )
+    monkeypatch.setattr("herogeo.nn.encoder.runs_triton", lambda *_: True)
+    monkeypatch.setattr(work, "_made_ahead", deque(maxlen=2))
+    parent = np.array([2, 2, -1])
+    HeroEncoder(4, "unified").schedule_ahead(np.array([1, 0]), parent, np.array([0, 0, 2]), np.zeros(3, int))
+    ((*_, ahead),) = work._made_ahead
+    assert work.divide(Forest(parent, np.array([1, 0, 0])), 5, 1, 1) is ahead
+    assert work.divide(Forest(parent, np.array([0, 1, 0])), 5, 1, 1)[0].leaves.tolist() == [0, 1]
+    with pytest.raises(ValueError, match="outside"):
+        work.divide(Forest(parent, np.array([1, 0, 0])), 1, 1, 1)
 
 
 def test_the_check_needs_no_writable_cache(machine, tmp_path):
