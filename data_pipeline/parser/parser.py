@@ -152,7 +152,8 @@ class Parser:
                 firsts.append(edus[own[0]])
             start = stop
         if len(firsts) > 1:
-            units = Units(*map(np.concatenate, zip(*outermost, strict=True)), np.array([2 * len(firsts)]))
+            columns = map(np.concatenate, zip(*outermost, strict=True))
+            units = Units._make([*columns, np.array([2 * len(firsts)])])
             top = self.relate(units, 2 * np.arange(len(firsts)))
             relations.append(_over_words(top, np.repeat([*firsts, start], 2)))
         joined = Spans.join(relations)

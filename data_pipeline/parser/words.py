@@ -27,7 +27,7 @@ class Words(NamedTuple):
     def of(cls, words: Iterable[str], pieces: Pieces, piece_vectors: np.ndarray) -> "Words":
         """The features of these words, under a vocabulary of pieces and its int8 vectors."""
         forms, form = distinct(words)
-        features = np.frombuffer(b"".join([_features(word, pieces) for word in forms]), np.int64)
+        features = np.frombuffer(bytearray().join([_features(word, pieces) for word in forms]), np.int64)
         features = features.reshape(len(forms), -1)
         return cls(form, features[:, :3], features[:, 3:], piece_vectors)
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from data_pipeline.simd.compiling import compile_ahead
+from data_pipeline.simd.floats import HAS_BFLOAT16
 from herogeo.engines.cpu import kernels
 from herogeo.engines.cpu.bfloat16 import Rounding
 from herogeo.engines.cpu.buffers import Gradients, Scratch, add_sets, new_tape, start_sets
@@ -30,8 +31,6 @@ def encode(leaves: Tensor, forest: Forest, weights: Weights, rounded: bool = Fal
     recording = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (leaves, *sets))
     if recording and thread_count() > 1:
         compile_ahead(compile_backward, rounded)
-    if recording and rounded:  # validation will be in float32
-        expect_inference()
     parts = partition(forest, len(leaves), len(sets))
     if recording:
         table = _Sweep.apply(parts, rounded, leaves, *sets)
@@ -43,13 +42,22 @@ def encode(leaves: Tensor, forest: Forest, weights: Weights, rounded: bool = Fal
 def expect_inference() -> None:
     """Say that this run will encode trees later. On a first run, a spare core then compiles the kernel."""
     if thread_count() > 1:
-        compile_ahead(compile_forward)
+        compile_ahead(compile_forward, False)
 
 
-def compile_forward() -> None:
-    """Compile the float32 forward sweep, by running it on no trees."""
+def expect_training(dim: int, may_round: bool) -> None:
+    """Say that this run will train at this width, in bfloat16 if it `may_round` and the processor can."""
+    rounded = may_round and HAS_BFLOAT16 and can_be_paired(dim)
+    if thread_count() > 1:
+        compile_ahead(compile_backward, rounded)
+    if thread_count() > 1 and rounded:
+        compile_ahead(compile_forward, True)
+
+
+def compile_forward(rounded: bool) -> None:
+    """Compile the forward sweep, by running it on no trees."""
     plan, empty = Schedule.empty(), recycled(0, 2)
-    kernels.forward(plan, _addresses([]), empty, empty, empty, *_rooms(plan, 2, 0, rounded=False))
+    kernels.forward(plan, _addresses([]), empty, empty, empty, *_rooms(plan, 2, 0, rounded))
 
 
 def compile_backward(rounded: bool) -> None:

@@ -144,6 +144,6 @@ def test_recycled_memory_is_never_handed_out_while_a_view_of_it_lives():
 def test_what_is_compiled_ahead_is_what_training_calls():
     run(fused, forest_of(random_arities(50, seed=0)), 100, torch.float32)
     before = kernels.forward.signatures, kernels.backward.signatures
-    fused.compile_forward()
+    fused.compile_forward(rounded=False)
     fused.compile_backward(rounded=False)
     assert (kernels.forward.signatures, kernels.backward.signatures) == before
