@@ -14,6 +14,7 @@ from data_pipeline.arrays import within_budget
 from data_pipeline.documents import Documents
 from data_pipeline.splits import families, make_folds, shares_groups
 from data_pipeline.tree import Tree
+from herogeo.engines.cpu.fused import expect_training
 from herogeo.engines.threads import own_threads
 from herogeo.hero.attribution import word_effects
 from herogeo.hero.ngrams import NGrams
@@ -50,6 +51,8 @@ class Hero(nn.Module, Method):
     def fit(cls, task: Task) -> tuple[Self, dict[str, Any]]:
         task = _prepared(task)
         recipe = task.recipe
+        if recipe.tree and recipe.aggregator == "bigru" and task.device == "cpu":
+            expect_training(recipe.dim, recipe.bfloat16)
         network, report = HeroNetwork.fit(task) if recipe.tree else (HeroNetwork.untrained(task), {})
         if not recipe.ngrams:
             return cls(network), report

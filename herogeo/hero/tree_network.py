@@ -219,6 +219,10 @@ class HeroNetwork(Network):
         embeddings = torch.cat(map_in_threads(self.embed, batches)).numpy(force=True)
         self.classifier.load_state_dict(fine_tuning.probe(embeddings, gold[members]))
 
+    def prepare(self, batch: TreeBatch) -> None:
+        if self.recipe.ablate == "none":
+            self.encoder.schedule_ahead(batch.leaf, batch.parent, batch.node_type, batch.label_id)
+
     def lr_scale(self, name: str) -> float:
         if name.startswith("encoder.") and self.encoder.is_difference(name.removeprefix("encoder.")):
             return _DIFFERENCE_LR_SCALE
