@@ -97,8 +97,14 @@ def main(source: str, folder: str | None, epochs: int, hub: str | None = None) -
     data = herogeo.TreeDataset(source)
     model = herogeo.load(folder)
     rows = data.rows
-    if seen := was_seen(model.seen, rows[rows["split"] == "test"]).sum():
-        raise SystemExit(f"The model was trained on {seen} of the test statements. Give another.")
+    is_test = rows["split"] == "test"
+    seen = is_test & was_seen(model.seen, rows)
+    if seen.equals(is_test):
+        raise SystemExit(f"The model was trained on all {seen.sum()} test statements. Give another.")
+    rows.loc[seen, "split"] = "unused"
+    print(
+        f"{seen.sum()} of {is_test.sum()} test statements are left out: the model saw them or near copies.\n"
+    )
     features = hero_features(data, model) | {"TF-IDF and SVD": svd_features(rows["text"])}
     if hub:
         features[hub.split("/")[-1]] = hub_features(rows["text"], hub)

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.usefixtures("own_cache")
 
 
 def example(name):
-    return runpy.run_path(Path(__file__).parents[1] / f"examples/{name}.py")
+    return runpy.run_path(str(Path(__file__).parents[1] / f"examples/{name}.py"))
 
 
 @pytest.fixture
@@ -19,8 +19,9 @@ def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
 
 
-def test_the_gnn_learns_from_links_what_a_text_does_not_say(model_folder, tmp_path):
-    rows = []
+def test_the_gnn_learns_from_links_what_a_text_does_not_say(corpus, model_folder, tmp_path, capsys):
+    seen = read_corpus(corpus).rows.query("split == 'train'")["text"].iloc[0]
+    rows = [(seen, "true", "", "", "test")]
     for number in range(12):
         label, speaker = ("false", "true")[number % 2], f"speaker {number}"
         text = ("WOW! They hide it all!", "The council met in May.")[number % 2]
@@ -29,6 +30,7 @@ def test_the_gnn_learns_from_links_what_a_text_does_not_say(model_folder, tmp_pa
     table = pd.DataFrame(rows, columns=["text", "label", "speaker", "subjects", "split"])
     table.to_csv(tmp_path / "liar.csv", index=False)
     results = example("liar_gnn")["main"](tmp_path / "liar.csv", model_folder, epochs=25)
+    assert "1 of 5 test statements are left out" in capsys.readouterr().out
     assert list(results) == ["HERO", "averaged word vectors", "TF-IDF and SVD"]
     for scores in results.values():
         accuracy_alone, _, accuracy_linked, _ = scores.mean(axis=0)
@@ -38,7 +40,7 @@ def test_the_gnn_learns_from_links_what_a_text_does_not_say(model_folder, tmp_pa
 def test_the_gnn_refuses_a_model_that_saw_its_test_part(corpus, model_folder, tmp_path):
     rows = read_corpus(corpus).rows.query("split == 'train'")[:2].assign(split="test")
     rows[["text", "label", "split"]].to_csv(tmp_path / "seen.csv", index=False)
-    with pytest.raises(SystemExit, match="trained on 2 of the test"):
+    with pytest.raises(SystemExit, match="trained on all 2 test"):
         example("liar_gnn")["main"](tmp_path / "seen.csv", model_folder, epochs=1)
 
 
