@@ -124,7 +124,7 @@ class TreeDataset(Dataset):
         """A column of the store, for this data set's graphs and in their order."""
         return self._store.column(name)[self._places[np.asarray(self.indices(), int)]]
 
-    def _graph(self, place: int) -> Data:
+    def _graph(self, place: int | np.integer) -> Data:
         document_id, label, content = self._store.read(int(place))
         nodes = np.frombuffer(content, NODE)
         key = nodes["key"]

@@ -150,6 +150,9 @@ class PretrainedEncoder(nn.Module):
 class _BagCache:
     """The bags of the words met so far. Cutting a word into pieces is slow, so it is done once."""
 
+    _numbers: Numbering  #: the number of each word met so far
+    _bags: Bags  #: their bags, in that order
+
     def __init__(self, lexicon: Lexicon) -> None:
         self._lexicon = lexicon
         self._clear()
