@@ -1,9 +1,10 @@
 """From a word to the rows of a vector table whose weighted sum stands for it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
-from itertools import chain, count, repeat
+from itertools import chain, count
+from struct import pack
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,28 +81,26 @@ class Lexicon:
 
     def bags(self, words: Iterable[str]) -> Bags:
         """Each word's bag: its pretrained rows, then its form's and its shape's. A bag may be empty."""
-        forms, whole_words = self._forms, self._whole_words
-        words = [word if word in forms or word in whole_words else composed(word) for word in words]
-        pretrained = self._pretrained_rows(words)
-        sizes = np.fromiter(map(len, pretrained), np.int64, len(words))
-        learned = np.stack([_look_up(forms, words), _look_up(self._shapes, map(shape, words))], axis=1)
-        has_row = learned != _NO_ROW
-        edges = bounds(sizes + has_row.sum(axis=1))
+        packed = list(map(_cached_rows(self), words))
+        rows = np.frombuffer(b"".join(packed), np.int64)
+        sizes = np.fromiter(map(len, packed), np.int64, len(packed)) // rows.itemsize
+        edges = bounds(sizes)
+        # The last two rows of each word are its form's and its shape's. The others share a weight of one.
+        weights = np.repeat(1 / (sizes - 2).clip(min=1), sizes).astype(np.float32)
+        weights[edges[1:] - 2] = weights[edges[1:] - 1] = 1
+        exists = rows != _NO_ROW
+        return Bags(rows[exists], weights[exists], bounds(exists)[edges])
 
-        is_pretrained = np.zeros(edges[-1], bool)
-        is_pretrained[ranges(edges[:-1], sizes)] = True
-        rows = np.empty(edges[-1], np.int64)
-        rows[is_pretrained] = np.fromiter(chain.from_iterable(pretrained), np.int64)
-        rows[~is_pretrained] = learned[has_row]
-        weights = np.ones(edges[-1], np.float32)
-        weights[is_pretrained] = 1 / np.repeat(sizes, sizes)
-        return Bags(rows, weights, edges)
-
-    def _pretrained_rows(self, words: list[str]) -> list[tuple[int, ...]]:
+    def _rows(self, word: str) -> bytes:
+        """As int64: a word's pretrained rows, its form's and its shape's. A missing one is `_NO_ROW`."""
+        if word not in self._forms and word not in self._whole_words:
+            word = composed(word)
         if self.settings["pieces"]:
-            return list(map(_split, repeat(self._pieces), words))
-        rows = (self._whole_words.get(word, self._whole_words.get(word.lower())) for word in words)
-        return [() if row is None else (row,) for row in rows]
+            rows = self._pieces.split(word)
+        else:
+            rows = [self._whole_words.get(word, self._whole_words.get(word.lower(), _NO_ROW))]
+        learned = self._forms.get(word, _NO_ROW), self._shapes.get(shape(word), _NO_ROW)
+        return pack(f"{len(rows) + 2}q", *rows, *learned)
 
     # The indices are built lazily, since training makes lexicons in which it never looks a word up.
     @cached_property
@@ -121,18 +120,14 @@ class Lexicon:
         return _numbered(self.settings["shapes"], self.size - len(self.settings["shapes"]))
 
 
-@lru_cache(2**16)
-def _split(pieces: Pieces, word: str) -> tuple[int, ...]:
+@lru_cache(4)
+def _cached_rows(lexicon: Lexicon) -> Callable[[str], bytes]:
     """Successive batches have mostly the same words. The cache is outside the class, so it is not pickled."""
-    return tuple(pieces.split(word))
+    return lru_cache(2**16)(lexicon._rows)
 
 
 def _numbered(names: Sequence[str], start: int) -> dict[str, int]:
     return dict(zip(names, count(start)))
-
-
-def _look_up(rows: dict[str, int], names: Iterable[str]) -> np.ndarray:
-    return np.fromiter(map(rows.get, names, repeat(_NO_ROW)), np.int64)
 
 
 def _with_common(known: Sequence[str], counts: Counter[str]) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from data_pipeline.arrays import aligned, runs
 from data_pipeline.simd import compiled_kernel
-from data_pipeline.simd.floats import LANES, load, store
+from data_pipeline.simd.floats import LANES, fetch, load, store
 from herogeo.learning.records import Records
 
 #: A row's entries. Column 0 should be a constant, for the intercept.
@@ -19,6 +19,8 @@ _MOST_EPOCHS = 30
 #: Training stops after an epoch whose mean projected gradient is smaller than this.
 _TOLERANCE = 0.02
 _ENTRIES_AT_ONCE = 500_000
+#: In entries. The table is larger than the processor's caches, and is read at random.
+_PREFETCH_DISTANCE = 32
 #: The rows of the kernel's scratch matrix, which has a column for each SVM.
 _ZERO, _MARGIN, _SQUARED_NORM, _STEP = range(4)
 
@@ -91,11 +93,13 @@ def _descend(
         for lane in range(0, width, LANES):
             margin = squared_norm = load(scratch, _ZERO, lane)
             for at in range(edges[place], edges[place + 1]):
+                upcoming = entries[min(at + _PREFETCH_DISTANCE, len(entries) - 1)].column
+                fetch(table, upcoming, lane)
+                fetch(table, upcoming, width + lane)
                 entry = entries[at]
                 margin = margin + load(table, entry.column, lane) * entry.value
-                squared_norm = squared_norm + load(table, entry.column, width + lane) * (
-                    entry.value * entry.value
-                )
+                emphasis = load(table, entry.column, width + lane)
+                squared_norm = squared_norm + emphasis * (entry.value * entry.value)
             store(scratch, _MARGIN, lane, margin)
             store(scratch, _SQUARED_NORM, lane, squared_norm)
 
