@@ -23,23 +23,19 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-_PANELS: dict[str, list[Callable[..., None]]] = {
-    "The main job": [
-        trees.preprocess,
-        training.train,
-        pretraining.pretrain,
-        scoring.evaluate,
-        answers.predict,
-        answers.embed,
-    ],
-    "Looking inside": [trees.parse, reports.explain, reports.analyze, curves.curves],
-    "Studies": [scoring.compare, reproduce.reproduce],
-    "The built-in parser": [trees.train_parser, trees.score_parser],
-    "This installation": [doctor.doctor],
-}
-for panel, commands in _PANELS.items():
+
+
+def _register(panel: str, *commands: Callable[..., None]) -> None:
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+
+
+_register("The main job", trees.preprocess, training.train, pretraining.pretrain, scoring.evaluate)
+_register("The main job", answers.predict, answers.embed)
+_register("Looking inside", trees.parse, reports.explain, reports.analyze, curves.curves)
+_register("Studies", scoring.compare, reproduce.reproduce)
+_register("The built-in parser", trees.train_parser, trees.score_parser)
+_register("This installation", doctor.doctor)
 
 
 def main() -> None:

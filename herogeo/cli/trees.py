@@ -59,7 +59,14 @@ def preprocess(
 
     columns = {"label": label_column, "group": group_column, "split": split_column}
     documents = common.read(
-        source, given, encoding=encoding, labels=labels, id=id_column, text=text_column, **columns
+        source,
+        given,
+        labelled=True,
+        encoding=encoding,
+        labels=labels,
+        id=id_column,
+        text=text_column,
+        **columns,
     )
     common.mention_sample(documents)
     parsing = Parsing(parser, units, stanza_models)
