@@ -45,4 +45,4 @@ def main(corpus: str, folds: str | None = None, **settings: int) -> pd.DataFrame
 
 
 if __name__ == "__main__":
-    print(main(*sys.argv[1:]))
+    print(main(*sys.argv[1:])[["macro_f1", "gain_interval", "p"]])

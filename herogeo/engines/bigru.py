@@ -13,13 +13,15 @@ import torch
 from torch import Tensor
 
 from herogeo.engines import reference
-from herogeo.engines.grouped import add_matrix_gradients, grouped_product
+from herogeo.engines.grouped import add_matrix_gradients, grouped_product, new_matrices, transposed_copy
 from herogeo.engines.interface import CANDIDATE, RESET, UPDATE, is_autocast_on
 from herogeo.engines.levels import CustomLevels, Parents, encode_levels
 from herogeo.engines.schedule import Schedule
 from herogeo.engines.waves import TABLE_START, Wave, plan_waves
 
 _sigmoid_backward, _tanh_backward = torch.ops.aten.sigmoid_backward, torch.ops.aten.tanh_backward
+#: In this order, the gates that a first step needs are adjacent, and so are those that read h itself.
+_GATE_ORDER = RESET, UPDATE, CANDIDATE
 
 
 def encode_waves(words: Tensor, plan: Schedule, weights: Tensor) -> Tensor:
@@ -28,30 +30,33 @@ def encode_waves(words: Tensor, plan: Schedule, weights: Tensor) -> Tensor:
     return _Waves.apply(words.to(weights.dtype), weights, plan, recording).to(words.dtype)
 
 
+def _by_direction(weights: Tensor) -> Tensor:
+    """(2 sets, 3 half, 3 half): a matrix for each set and direction, with its gates in `_GATE_ORDER`."""
+    sets, height, _ = weights.shape
+    gates = weights.unflatten(2, (3, 2, -1)).permute(2, 0, 3, 1, 4)
+    out = new_matrices(weights, sets, 2, height, height)
+    return torch.cat([gates[which] for which in _GATE_ORDER], -1, out=out).flatten(0, 1)
+
+
+def _by_set(matrices: Tensor) -> Tensor:
+    """The inverse of `_by_direction`."""
+    gates = matrices.unflatten(0, (-1, 2)).transpose(1, 2).chunk(3, -1)
+    sets, height, _, half = gates[0].shape
+    out = new_matrices(matrices, sets, height, 3, 2, half)
+    return torch.stack([gates[_GATE_ORDER.index(which)] for which in range(3)], 2, out=out).flatten(2)
+
+
 class _Matrices(NamedTuple):
-    """The weights as the steps multiply by them, with a matrix for each set and direction."""
+    """The parts of `_by_direction`'s matrices by which the steps multiply, as views."""
 
     first: Tensor  #: (2 sets, dim, 2 half): from x to z and c
-    gates: Tensor  #: (2 sets, 3 half, 2 half): from [x ; h] to z and r
+    gates: Tensor  #: (2 sets, 3 half, 2 half): from [x ; h] to r and z
     candidate: Tensor  #: (2 sets, 3 half, half): from [x ; h ⊙ r] to c
 
     @classmethod
-    def of(cls, weights: Tensor) -> "_Matrices":
-        dim = weights.shape[2] // 3
-        by_gate = weights.unflatten(2, (3, 2, -1)).permute(2, 0, 3, 1, 4)
-        z, c, r = by_gate[UPDATE], by_gate[CANDIDATE], by_gate[RESET]
-        parts = torch.cat([z[:, :, :dim], c[:, :, :dim]], -1), torch.cat([z, r], -1), c.contiguous()
-        return cls(*(part.flatten(0, 1) for part in parts))
-
-    def as_weight_gradients(self) -> Tensor:
-        """The gradient of `of`'s argument, if these are the gradients of its result."""
-        dim = self.first.shape[1]
-        d_z, d_r = self.gates.chunk(2, -1)
-        for total, of_first in zip((d_z, self.candidate), self.first.chunk(2, -1), strict=True):
-            total[:, :dim].add_(of_first)
-        by_gate = {UPDATE: d_z, CANDIDATE: self.candidate, RESET: d_r}
-        parts = [by_gate[which].unflatten(0, (-1, 2)).transpose(1, 2) for which in range(3)]
-        return torch.stack(parts, 2).flatten(2)
+    def of(cls, whole: Tensor) -> "_Matrices":
+        half = whole.shape[2] // 3
+        return cls(whole[:, : 2 * half, half:], whole[..., : 2 * half], whole[..., 2 * half :])
 
 
 def _without_autocast(method: Callable) -> Callable:
@@ -67,7 +72,8 @@ class _Waves(torch.autograd.Function):
     @_without_autocast
     def forward(context: Any, words: Tensor, weights: Tensor, plan: Schedule, recording: bool) -> Tensor:
         waves = plan_waves(plan, words.device)
-        matrices = _Matrices.of(weights)
+        whole = _by_direction(weights)
+        matrices = _Matrices.of(whole)
         memory = words.new_empty(waves[-1].states.stop, words.shape[1] // 2)
         memory[: waves[0].states.start].zero_()
         table = _table(memory, waves)
@@ -81,7 +87,7 @@ class _Waves(torch.autograd.Function):
             tape = step(inputs, matrices, wave.tile_set, tiled_states)
             memory.index_add_(0, wave.means, states / wave.arity)
             tapes.append(tape if recording else ())
-        context.save_for_backward(words, weights, *matrices, *(tensor for tape in tapes for tensor in tape))
+        context.save_for_backward(words, weights, whole, *(tensor for tape in tapes for tensor in tape))
         context.plan = plan
         context.waves = list(zip(waves, map(len, tapes), strict=True))
         return table.clone()
@@ -89,12 +95,12 @@ class _Waves(torch.autograd.Function):
     @staticmethod
     @_without_autocast
     def backward(context: Any, d_table: Tensor) -> tuple[Tensor | None, ...]:
-        words, weights, *saved = context.saved_tensors
+        words, weights, whole, *saved = context.saved_tensors
         if torch.is_grad_enabled():
             return *_differentiable_gradients(words, weights, context.plan, d_table), None, None
-        matrices = saved[: len(_Matrices._fields)]
-        transposed = _Matrices(*(matrix.mT.contiguous() for matrix in matrices))
-        d_matrices = _Matrices(*map(torch.zeros_like, matrices))
+        transposed = _Matrices(*(part.mT for part in _Matrices.of(transposed_copy(whole).mT)))
+        d_whole = new_matrices(whole, *whole.shape).zero_()
+        d_matrices = _Matrices.of(d_whole)
         waves = [wave for wave, _ in context.waves]
         half = words.shape[1] // 2
         d_memory = words.new_zeros(waves[-1].states.stop, half)
@@ -108,7 +114,7 @@ class _Waves(torch.autograd.Function):
                 d_states.view(len(wave.tile_set), -1, half), tape, wave.tile_set, transposed, d_matrices
             )
             d_memory.index_add_(0, wave.reads, d_inputs.view(-1, half))
-        return _table(d_memory, waves)[: len(words)], d_matrices.as_weight_gradients(), None, None
+        return _table(d_memory, waves)[: len(words)], _by_set(d_whole), None, None
 
 
 def _table(memory: Tensor, waves: list[Wave]) -> Tensor:
@@ -136,7 +142,7 @@ def _later_step(x_h: Tensor, matrices: _Matrices, sets: Tensor, states: Tensor) 
     """Equation 2, for rows [x ; h]. Fills `states`, and returns the backward pass's tape."""
     x, h = x_h.tensor_split([2 * states.shape[-1]], -1)
     gates = grouped_product(x_h, matrices.gates, sets).sigmoid_()
-    z, r = gates.chunk(2, -1)
+    r, z = gates.chunk(2, -1)
     x_hr = torch.cat([x, h * r], -1)
     c = grouped_product(x_hr, matrices.candidate, sets).tanh_()
     torch.lerp(h, c, z, out=states)
@@ -149,13 +155,13 @@ def _later_step_backward(
     x_h, x_hr, gates, c = tape
     dim = gates.shape[-1]
     h = x_h[..., dim:]
-    z, r = gates.chunk(2, -1)
+    r, z = gates.chunk(2, -1)
     d_h_z = d_h * z
     d_c = _tanh_backward(d_h_z, c)
     d_inputs = grouped_product(d_c, transposed.candidate, sets)
     d_hr = d_inputs[..., dim:]
     d_gates = torch.empty_like(gates)
-    d_z, d_r = d_gates.chunk(2, -1)
+    d_r, d_z = d_gates.chunk(2, -1)
     torch.mul(d_h, c - h, out=d_z)
     torch.mul(d_hr, h, out=d_r)
     d_gates = _sigmoid_backward(d_gates, gates)

@@ -26,7 +26,7 @@ class CustomAggregations(nn.Module):
         self, factory: AggregationFactory, dim: int, names: Sequence[str], share_weights: bool
     ) -> None:
         super().__init__()
-        self.own = nn.ModuleDict([(name, _made(factory, dim)) for name in names])
+        self.own = nn.ModuleDict({name: _made(factory, dim) for name in names})
         if len({id(weight) for weight in self.own.parameters()}) < len(names) * len(self.parameter_names()):
             raise InputError("the aggregator must make a new Aggregation, with new weights, at each call")
         self.shared = deepcopy(self.own[names[0]]) if share_weights else None
