@@ -80,7 +80,9 @@ class Canonical(NamedTuple):
         self, pattern: regex.Pattern[str], rewrite: Callable[[regex.Match[str]], str]
     ) -> "Canonical":
         """With each match of `pattern` replaced by what `rewrite` makes of it."""
-        return self.edited([(*match.span(), rewrite(match)) for match in pattern.finditer(self.text)])
+        return self.edited(
+            [(match.start(), match.end(), rewrite(match)) for match in pattern.finditer(self.text)]
+        )
 
     def edited(self, edits: list[Edit]) -> "Canonical":
         """With the text from each `start` to `end` replaced. The edits must be in order and not overlap."""

@@ -49,7 +49,11 @@ def analyze(
     """
     documents = source if isinstance(source, Documents) else read_input(source)
     _comparable(documents.rows, documents.name)  # fail before the parsing
-    parse = model.parsed if model else partial(parse_in_parts, parsing=parsing, workers=workers)
+    parse: Callable[..., Iterator[Documents]] = partial(parse_in_parts, parsing=parsing, workers=workers)
+    if model:
+        from herogeo.model.inputs import parsed  # It imports PyTorch, which only a model needs.
+
+        parse = partial(parsed, model)
     has_tree: list[bool] = []
     measured = []
     embedded = []

@@ -2,7 +2,7 @@
 
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -50,7 +50,7 @@ def train(
 ) -> None:
     """Train a model and save it. If it is stopped, the same command goes on where it was."""
     inherited = {"dim": dim, "aggregator": aggregator, "vectors": vectors}
-    kind = {
+    kind: dict[str, Any] = {
         "method": method,
         "variant": variant,
         "ablate": ablate,

@@ -7,7 +7,9 @@ import numpy as np
 from data_pipeline.documents import Documents, class_key, some
 from data_pipeline.errors import InputError
 from herogeo.explanation.views import Explanation
-from herogeo.model.model import Model, as_documents
+from herogeo.model.inputs import as_documents, parsed
+from herogeo.model.model import Model
+from herogeo.model.verdicts import judge, word_effects
 
 __all__ = ["Explanation", "explain", "explain_documents"]
 
@@ -38,17 +40,17 @@ def explain_documents(
     numbers = {class_key(name): number for number, name in enumerate(model.classes)}
     if toward is not None and class_key(toward) not in numbers:
         raise InputError(f"the model has no class {toward!r}. Its classes are {some(model.classes)}.")
-    judge = _describe(model, model_name)
-    for part in model.parsed(documents, show_progress):
-        rows = zip(part.rows["id"], part.rows["text"], part.trees or [], *model.judge(part), strict=True)
+    described = _describe(model, model_name)
+    for part in parsed(model, documents, show_progress):
+        rows = zip(part.rows["id"], part.rows["text"], part.trees or [], *judge(model, part), strict=True)
         for name, text, tree, probabilities, status in rows:
             if tree is None or status != "ok":
-                yield Explanation(name, text, status, model=judge)
+                yield Explanation(name, text, status, model=described)
                 continue
             target = int(np.argmax(probabilities)) if toward is None else numbers[class_key(toward)]
             by_class = dict(zip(model.classes, probabilities.tolist(), strict=True))
-            effects = model.word_effects(tree, target).astype(float)
-            yield Explanation(name, text, status, by_class, model.classes[target], tree, effects, judge)
+            effects = word_effects(model, tree, target).astype(float)
+            yield Explanation(name, text, status, by_class, model.classes[target], tree, effects, described)
 
 
 def _describe(model: Model, name: str) -> str:

@@ -16,7 +16,7 @@ from data_pipeline.errors import InputError
 from herogeo.engines.interface import to_device
 from herogeo.graphs.dataset import TreeDataset
 from herogeo.hero.batches import Numbering, TreeBatch
-from herogeo.model.model import Model, load
+from herogeo.model.model import Model, encoder_only, load
 from herogeo.nn.boundary import check_range, flatten, integers
 from herogeo.nn.encoder import HeroEncoder
 from herogeo.nn.lexicon import Bags, Lexicon
@@ -45,7 +45,7 @@ class PretrainedEncoder(nn.Module):
             )
         #: The width of a text's vector. A node's is `encoder.dim`.
         self.dim = model.dim
-        self._model = deepcopy(model.encoder_only())
+        self._model = deepcopy(encoder_only(model))
         self.network = self._model.network
         self.words.sparse = False  # PyTorch's Adam refuses sparse gradients.
         self._bag_cache = _BagCache(self.words.lexicon)
@@ -103,7 +103,7 @@ class PretrainedEncoder(nn.Module):
 
         The saved model has no classes, because a classifier fitted to the old weights would be wrong.
         """
-        self._model.encoder_only(deepcopy(self.network).to("cpu", torch.float32)).save(folder)
+        encoder_only(self._model, deepcopy(self.network).to("cpu", torch.float32)).save(folder)
 
     def _embed(self, graph: Data) -> Tensor:
         has_tree = _has_tree(graph)

@@ -16,7 +16,7 @@ from data_pipeline.storage.digests import digest
 from data_pipeline.storage.files import location
 from herogeo.graphs.store import Entry, Store, open_or_write
 from herogeo.hero.batches import Numbering, numbered
-from herogeo.model.model import as_documents
+from herogeo.model.inputs import as_documents
 
 _FORMAT = 2
 _FILE = "trees.arrow"

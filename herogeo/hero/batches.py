@@ -99,7 +99,7 @@ class NumberedTrees:
                     yield nodes
                     continue
                 for passage in passages(nodes, passage_words):
-                    self.origins.append((number, np.count_nonzero(passage["type"] == NodeType.EDU)))
+                    self.origins.append((number, int((passage["type"] == NodeType.EDU).sum())))
                     yield passage
 
         self._context = context

@@ -107,8 +107,11 @@ class HeroNetwork(Network):
         # The readout counts labels by number, so those that it knows keep theirs.
         known = start.encoder.labels[: readout.settings["labels"]] if start and readout else []
         labels = known + sorted(found - {"", *known})
-        settings = start and readout and readout.renumbered(words.lexicon.rows_of(start.words.lexicon))
-        network = cls(recipe, words.lexicon.settings, labels, classes, context and context.settings, settings)
+        of_context = context.settings if context else None
+        of_readout = (
+            readout.renumbered(words.lexicon.rows_of(start.words.lexicon)) if start and readout else None
+        )
+        network = cls(recipe, words.lexicon.settings, labels, classes, of_context, of_readout)
         network.words, network.context = words, context
         if start:
             network.encoder.start_from(start.encoder)

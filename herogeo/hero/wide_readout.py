@@ -167,7 +167,7 @@ class WideReadout(nn.Module):
         parts = np.zeros(len(batch.parent))
         groups = (
             (self.of_words, encoded.words, batch.leaf, words),
-            (self.of_nodes, encoded.inner_vectors, slice(None), encoded.inner),
+            (self.of_nodes, encoded.inner_vectors, np.arange(len(encoded.inner)), encoded.inner),
         )
         features = list(self.settings["features"])
         for (layer, vectors, rows, nodes), slope, term in zip(

@@ -21,8 +21,10 @@ from data_pipeline.splits import make_hold_out
 from data_pipeline.splits.copies import with_signatures
 from herogeo import recipes
 from herogeo.interop.tree_cache import CACHE
-from herogeo.model.model import Model, as_documents, load
+from herogeo.model.inputs import as_documents, parsed, parsing_for
+from herogeo.model.model import Model, load
 from herogeo.model.training import train
+from herogeo.model.verdicts import judge
 from herogeo.recipes import Aggregator, ParserName, RecipeName, Variant
 
 log = logging.getLogger(__name__)
@@ -45,10 +47,10 @@ class _OnTexts(BaseEstimator):
     ) -> np.ndarray:
         """scikit-learn takes no NaN, so a text that the model has no answer for gets `otherwise`."""
         documents = _documents(X)
-        parsing = self.model_.parsing(documents)
+        parsing = parsing_for(self.model_, documents)
         answers = np.tile(otherwise, (len(documents), 1))
         for chunk in runs(documents.rows["text"].map(len), _CHARACTERS):
-            parts = self.model_.parsed(CACHE.parsed(documents.take(chunk), parsing))
+            parts = parsed(self.model_, CACHE.parsed(documents.take(chunk), parsing))
             found = np.concatenate([answer(part) for part in parts])
             np.copyto(answers[chunk], found, where=~np.isnan(found))
         return answers
@@ -131,7 +133,7 @@ class HeroClassifier(ClassifierMixin, _OnTexts):
         """(texts, classes), in the order of `classes_`."""
         check_is_fitted(self)
         columns = [self.model_.classes.index(str(label)) for label in self.classes_]
-        return self._answers(X, lambda part: self.model_.judge(part)[0][:, columns], self.class_prior_)
+        return self._answers(X, lambda part: judge(self.model_, part)[0][:, columns], self.class_prior_)
 
     def predict(self, X: Any) -> np.ndarray:
         """(texts,): each text's likeliest class."""

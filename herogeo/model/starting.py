@@ -5,7 +5,7 @@ from functools import cache
 
 from data_pipeline.errors import InputError
 from herogeo.learning.method import Start
-from herogeo.model.model import Model, load
+from herogeo.model.model import Model, encoder_only, load
 from herogeo.recipes import HERO, INHERITED, Recipe
 
 
@@ -32,4 +32,4 @@ def starting_point(recipe: Recipe, init: Model | None) -> tuple[Recipe, Start | 
 @cache
 def _bundled_encoder() -> Model:
     """Without the bundled verdict, which learned from labelled corpora that a user may be scoring."""
-    return load().encoder_only()
+    return encoder_only(load())

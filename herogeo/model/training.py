@@ -21,9 +21,10 @@ from herogeo.engines.threads import own_threads, thread_count, torch_threads
 from herogeo.learning.method import Task
 from herogeo.learning.metrics import leak_scores, score, softmax, temperature, too_few
 from herogeo.model.methods import method_of
-from herogeo.model.model import Model, checked_device
+from herogeo.model.model import Model
 from herogeo.model.parts import Parts, checked_parts
 from herogeo.model.starting import starting_point
+from herogeo.model.state import checked_device
 from herogeo.recipes import HERO, RECIPES, EngineName, Recipe
 
 log = logging.getLogger(__name__)

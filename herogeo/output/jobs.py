@@ -16,6 +16,7 @@ from data_pipeline.storage.staging import staging, work_folder
 from data_pipeline.storage.table_files import TABLE_SUFFIXES, checked_suffix, write_table_file, write_tables
 from herogeo import embedding_files as matrices
 from herogeo.engines.threads import stream_in_threads, thread_count
+from herogeo.model.inputs import check_parser, parsing_for
 from herogeo.model.model import Model, load
 from herogeo.output.tables import embeddings, predictions
 from herogeo.recipes import HERO, Level
@@ -67,9 +68,9 @@ def answer(
         force: Whether to replace a file that herogeo did not write, or that has been changed.
     """
     suffix = _suffix(out, level)
-    job = plan(documents, model.parsing(documents), thread_count(), scheduler, out is not None)
+    job = plan(documents, parsing_for(model, documents), thread_count(), scheduler, out is not None)
     job = replace(job, most_parts=1) if level == "node" else job  # A part has 20 MB of node vectors.
-    model.check_parser(job.documents.parser)
+    check_parser(model, job.documents.parser)
     folder = folder.absolute() if folder and folder.exists() else None  # The name `bundled` is no folder.
     job = replace(job, convert=_Answers(None if scheduler else model, folder, level, device, model.digest))
     if out is None or is_stream(out):

@@ -9,6 +9,7 @@ from data_pipeline.arrays import bounds
 from data_pipeline.documents import Documents
 from data_pipeline.tree import NodeType, Tree
 from herogeo.model.model import Model
+from herogeo.model.verdicts import judge, likeliest_classes
 from herogeo.recipes import Level
 
 _TYPE_NAMES = np.array([kind.name.lower() for kind in NodeType], object)
@@ -20,8 +21,8 @@ _NODES = pa.schema(
 
 def predictions(model: Model, part: Documents) -> pa.Table:
     """A row for each parsed document: its id, predicted label, class probabilities and status."""
-    probabilities, statuses = model.judge(part)
-    labels = model.name_classes(probabilities)
+    probabilities, statuses = judge(model, part)
+    labels = likeliest_classes(model, probabilities)
     columns = {"label": pa.array(labels, pa.string(), mask=labels == "")}
     for name, column in zip(model.classes, probabilities.T, strict=True):
         columns[f"p_{name}"] = pa.array(column, from_pandas=True)

@@ -83,7 +83,7 @@ def _matching_loss(summaries: Tensor, halves: np.ndarray) -> Tensor:
     seconds, gold = send([second, np.arange(len(second))], summaries.device)
     unit = functional.normalize(summaries)
     scores = _MATCHING_SHARPNESS * unit[seconds - 1] @ unit[seconds].T
-    both_ways = sum(functional.cross_entropy(own, gold, reduction="sum") for own in (scores, scores.T))
+    both_ways = functional.cross_entropy(torch.cat([scores, scores.T]), gold.repeat(2), reduction="sum")
     return _MATCHING_WEIGHT * both_ways / max(len(second), 1)
 
 

@@ -42,7 +42,8 @@ def fitted_readout(network: HeroNetwork, passages: NumberedTrees, seed: int) -> 
         min(width, len(sample) - 1, most)
         for width, most in zip(WIDTHS, (roots.shape[1], len(counted)), strict=True)
     ]
-    readout = WideReadout(network.recipe.dim, **trained.settings | {"widths": widths, "counted": counted})
+    features, labels = trained.settings["features"], trained.settings["labels"]
+    readout = WideReadout(network.recipe.dim, features, widths, labels, counted)
     readout.of_words, readout.of_nodes = trained.of_words, trained.of_nodes
 
     def shares(batch: TreeBatch) -> sparse.coo_array:

@@ -1,7 +1,6 @@
 """Pretraining: from corpora to a model that embeds."""
 
 import logging
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -9,7 +8,7 @@ from itertools import chain, groupby
 from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,11 +28,10 @@ from herogeo.hero.batches import NumberedTrees
 from herogeo.hero.classifier import Hero
 from herogeo.hero.tree_network import HeroNetwork
 from herogeo.hero.wide_readout import WideReadout
-from herogeo.learning.adam import Adam
-from herogeo.learning.checkpoints import Checkpoint
 from herogeo.learning.records import Records
-from herogeo.model.model import Model, checked_device
-from herogeo.pretraining.objectives import Objectives
+from herogeo.model.model import Model
+from herogeo.model.state import checked_device
+from herogeo.pretraining.loop import Material, fit_encoder
 from herogeo.pretraining.projection import fitted_readout
 from herogeo.pretraining.settings import Pretraining
 from herogeo.pretraining.teacher import Teacher
@@ -45,15 +43,6 @@ _PASSAGE_WORDS = 256
 _USUAL_GROUPS = ("group", "publisher", "author")
 #: A publisher or an author with fewer documents than this is not predicted.
 _LEAST_IN_A_GROUP = 10
-_WARM_UP_STEPS, _HEAD_LR_SCALE, _SAMPLE_PASSAGES = 50, 0.2, 3000
-
-
-class _Material(NamedTuple):
-    """What is learned from, with a row or record for each passage."""
-
-    passages: NumberedTrees
-    taught: Records | None  #: the teacher's vectors of its EDUs
-    groups: np.ndarray  #: (passages, columns)
 
 
 def pretrain(
@@ -76,7 +65,7 @@ def pretrain(
     """
     plan = Pretraining(**settings)
     parts = [_read(corpus) for corpus in ([corpora] if isinstance(corpora, str | Path) else corpora)]
-    parsers = {part.parser for part in parts}
+    parsers = {part.parser for part in parts if part.parser}
     if len(parsers) != 1:
         raise InputError(f"give corpora from one parser; these are from: {some(map(str, parsers))}")
     device = str(checked_device(device))
@@ -131,12 +120,12 @@ def _learn(
         passages = NumberedTrees(
             trees("passages"), network.words.lexicon, network.encoder.label_ids, passage_words=_PASSAGE_WORDS
         )
-        taught = teacher and Records(
-            _by_passage(teacher.edu_vectors(trees("teacher")), passages),
-            np.dtype([("vector", "f2", teacher.width)]),
-        )
-    material = _Material(passages, taught, groups[[document for document, _ in passages.origins]])
-    losses = _fit(network, material, plan, file, shown)
+        taught = None
+        if teacher:
+            vectors = _by_passage(teacher.edu_vectors(trees("teacher")), passages)
+            taught = Records(vectors, np.dtype([("vector", "f2", teacher.width)]))
+    material = Material(passages, taught, groups[[document for document, _ in passages.origins]])
+    losses = fit_encoder(network, material, plan, file, shown)
     if not (init and init.network.readout):
         network.readout = fitted_readout(network, passages, plan.seed).to(device)
     assert network.readout is not None
@@ -152,7 +141,7 @@ def _untrained(plan: Pretraining, trees: Iterable[Tree], init: Model | None) -> 
             raise InputError("pretraining cannot go on from a model with contextual leaves.")
         own = init.recipe
         recipe = replace(recipe, dim=own.dim, vectors=own.vectors, aggregator=own.aggregator)
-    network = HeroNetwork.for_trees(recipe, trees, 0, init and init.network, "cpu")
+    network = HeroNetwork.for_trees(recipe, trees, 0, init.network if init else None, "cpu")
     network.readout = network.readout or WideReadout(
         recipe.dim, FEATURES, (0, 0), len(network.encoder.labels), []
     )
@@ -177,48 +166,3 @@ def _groups(rows: pd.DataFrame, named: Sequence[str]) -> tuple[list[str], np.nda
 def _by_passage(by_document: Iterable[np.ndarray], passages: NumberedTrees) -> Iterator[np.ndarray]:
     for vectors, (_, own) in zip(by_document, groupby(passages.origins, itemgetter(0)), strict=True):
         yield from np.split(vectors, np.cumsum([edus for _, edus in own]))[:-1]
-
-
-def _fit(
-    network: HeroNetwork, material: _Material, plan: Pretraining, file: Path, shown: bool
-) -> list[float]:
-    """Train the network, and return each epoch's mean loss."""
-    passages, taught, groups = material
-    count, device = len(passages.sizes), network.words.weight.device
-
-    def vectors(members: np.ndarray) -> np.ndarray | None:
-        return taught.read(members)[0]["vector"] if taught else None
-
-    assert network.readout is not None
-    sample = vectors(np.arange(0, count, count // _SAMPLE_PASSAGES + 1))
-    objectives = Objectives(len(network.readout.network_centre), sample, groups.max(0) + 1).to(device)
-    heads = dict(objectives.named_parameters("heads"))
-    adam = Adam(
-        dict(network.named_parameters()) | heads,
-        network.recipe.clip,
-        lambda name: (
-            _HEAD_LR_SCALE if name.startswith(("heads.student", "heads.summary")) else network.lr_scale(name)
-        ),
-    )
-    losses, epoch_steps = torch.zeros(plan.epochs, device=device), math.ceil(count / plan.batch_size)
-    state = {"network": network.state_dict(), "heads": objectives.state_dict(), "adam": adam.state}
-    checkpoint = Checkpoint(file, state | {"epochs": {"losses": losses}})
-    first, steps = checkpoint.restore().get("step", 0), plan.epochs * epoch_steps
-    network.train()
-    with progress_bar(shown) as progress:
-        for step in progress.track(range(first, steps), steps, completed=first, description="pretraining"):
-            epoch, place = divmod(step, epoch_steps)
-            if step == first or not place:
-                order = np.random.default_rng([plan.seed, epoch]).permutation(count)
-            members = order[place * plan.batch_size :][: plan.batch_size]
-            loss = objectives.loss(network, passages.batch(members), vectors(members), groups[members])
-            loss.backward()
-            adam.step(plan.lr * min(1 - step / steps, (step + 1) / _WARM_UP_STEPS))
-            losses[epoch] += loss.detach() / epoch_steps
-            if place == epoch_steps - 1:
-                if not losses[epoch].isfinite():
-                    raise InputError(f"the loss became NaN in epoch {epoch + 1}. Try a lower --lr.")
-                log.info("epoch %d: loss %.4f", epoch + 1, losses[epoch])
-            if checkpoint.is_due():
-                checkpoint.save({"step": step + 1})
-    return losses.tolist()

@@ -14,6 +14,7 @@ from herogeo.analysis import analyze
 from herogeo.baselines.dependencies import pipeline
 from herogeo.learning.metrics import score
 from herogeo.model.training import train
+from herogeo.model.verdicts import probabilities_of
 from herogeo.recipes import Recipe
 from herogeo.reproduction.papers import FINDINGS
 
@@ -26,7 +27,7 @@ def train_and_test(documents: Documents, recipe: Recipe, checkpoint: Path, devic
     test = documents.where(documents.rows["split"] == "test").labelled()
     gold = np.array([model.classes.index(label) for label in test.rows["label"]])
     found = {
-        "test": score(gold, model.probabilities(test)),
+        "test": score(gold, probabilities_of(model, test)),
         "validation": model.training["validation"]["macro_f1"],
     }
     if history := model.training.get("history"):

@@ -19,6 +19,7 @@ from data_pipeline.storage.table_files import read_answers
 from herogeo.learning.metrics import softmax
 from herogeo.model.parts import training_parts
 from herogeo.model.training import fit
+from herogeo.model.verdicts import probabilities_of
 from herogeo.nn.hub import HubModel
 from herogeo.recipes import Recipe
 from herogeo.scoring.answers import Answers, class_numbers
@@ -64,7 +65,7 @@ class Trained(Contender):
     def answer(self, training: Documents, tests: Sequence[Documents], classes: list[str]) -> list[Answers]:
         parts = training_parts(training, self.recipe.seed)
         model = fit(parts, self.recipe, device=self.device, show_progress=True)
-        found = (_widened(model.probabilities(test), model.classes, classes) for test in tests)
+        found = (_widened(probabilities_of(model, test), model.classes, classes) for test in tests)
         return list(map(Answers.of_probabilities, found))
 
 

@@ -15,6 +15,7 @@ from data_pipeline.readers.labels import Labels
 from data_pipeline.splits import report_leaks, shares_groups
 from data_pipeline.splits.copies import has_near_copy, is_known, was_seen, with_signatures
 from herogeo.model.model import Model, load
+from herogeo.model.verdicts import probabilities_of
 from herogeo.scoring.answers import Answers, ScoredDocuments, class_numbers
 from herogeo.scoring.comparison import compare
 from herogeo.scoring.error_analysis import by_class, by_value
@@ -122,7 +123,7 @@ def _as_trained(
     places = np.flatnonzero(wanted & ~unlabelled)
     chosen = documents.take(places)
     gold = class_numbers(chosen.rows["label"], classes, documents.name)
-    probabilities = [model.probabilities(chosen, show_progress=True) for model in models]
+    probabilities = [probabilities_of(model, chosen, show_progress=True) for model in models]
     answered = ~np.isnan(np.hstack(probabilities)).any(axis=1)
     if not answered.any():
         raise InputError(f"{documents.name} has no new text with a label in the part {part!r}.")

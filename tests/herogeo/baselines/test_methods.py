@@ -19,8 +19,8 @@ from herogeo.baseline_table import BASELINES
 from herogeo.baselines import hclf
 from herogeo.baselines.estimators import logits_of
 from herogeo.learning.method import Task
+from herogeo.model.inputs import as_documents
 from herogeo.model.methods import method_of
-from herogeo.model.model import as_documents
 
 ODD_TEXTS = ["Wow", "Zxqv qqq!", 'They said "no".\n\nSee https://example.org, because it rained. ' * 20]
 SAME_TO_A_READER = (

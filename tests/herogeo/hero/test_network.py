@@ -14,7 +14,8 @@ from herogeo.engines import choice
 from herogeo.engines.reference import aggregate
 from herogeo.hero.tree_network import HeroNetwork
 from herogeo.learning.method import Task
-from herogeo.model.model import as_documents
+from herogeo.model.inputs import as_documents, parsed
+from herogeo.model.verdicts import probabilities_of, word_effects
 from herogeo.nn import context
 from herogeo.nn.hub import HubModel
 from herogeo.nn.hub_vectors import HubVectors
@@ -79,9 +80,9 @@ def test_every_setting_trains_saves_and_ignores_its_batch(corpus, few, settings,
     trained = herogeo.train(corpus, herogeo.recipe(dim=10, epochs=2, **settings))
     losses = [epoch["loss"] for epoch in trained.training["history"]]
     trained.save(tmp_path / "model")
-    alone = [herogeo.load(tmp_path / "model").probabilities(few.take([place]))[0] for place in (0, 20)]
+    alone = [probabilities_of(herogeo.load(tmp_path / "model"), few.take([place]))[0] for place in (0, 20)]
     assert losses[1] < losses[0] and trained.recipe.ngrams == ("ablate" not in settings)
-    np.testing.assert_allclose(alone, trained.probabilities(few)[[0, 20]], atol=1e-5)
+    np.testing.assert_allclose(alone, probabilities_of(trained, few)[[0, 20]], atol=1e-5)
 
 
 def test_an_embedding_is_the_mean_of_the_normalised_units(model, few):
@@ -94,8 +95,8 @@ def test_an_embedding_is_the_mean_of_the_normalised_units(model, few):
 def assert_effects_add_up(model, documents):
     hero = model.method
     bias = (hero.network.classifier.bias.detach().numpy() + hero.ngrams.bias) @ [1, -1] / model.temperature
-    for tree, (first, second) in zip(documents.trees, model.probabilities(documents), strict=True):
-        assert model.word_effects(tree, 0).sum() + bias == pytest.approx(np.log(first / second), abs=0.02)
+    for tree, (first, second) in zip(documents.trees, probabilities_of(model, documents), strict=True):
+        assert word_effects(model, tree, 0).sum() + bias == pytest.approx(np.log(first / second), abs=0.02)
 
 
 def test_the_words_effects_add_up_to_the_log_odds(model, few):
@@ -109,11 +110,11 @@ def test_contextual_leaves(corpus, few, tiny_encoder, tmp_path):
     model, long = herogeo.load(tmp_path / "model"), " ".join(few.rows["text"])
     assert_effects_add_up(model, few.take(slice(2)))
     np.testing.assert_allclose(
-        model.probabilities(few)[3], model.predict_proba(few.rows["text"][3:4])[0], 1e-4
+        probabilities_of(model, few)[3], model.predict_proba(few.rows["text"][3:4])[0], 1e-4
     )
 
     kept = set(Path(context._scratch().name).iterdir())
-    ((tree,),) = (part.trees for part in model.parsed(as_documents([long])))
+    ((tree,),) = (part.trees for part in parsed(model, as_documents([long])))
     the = model.embed_nodes([tree])[0][tree.node_type == NodeType.WORD][tree.words == "the"]
     # Within the encoder's reach a word's vector depends on its context. Past that it is the word's own.
     assert not np.allclose(the[0], the[1]) and np.array_equal(the[-1], the[-2])

@@ -11,6 +11,7 @@ from data_pipeline.corpus import read_corpus
 from data_pipeline.parsing import Parsing
 from data_pipeline.tree import NodeType
 from herogeo.hero.batches import Numbering, numbered, passages
+from herogeo.model.verdicts import word_effects
 from herogeo.nn.pooling import PooledFeatures
 
 
@@ -69,7 +70,7 @@ def test_the_words_effects_add_up_to_the_log_odds(bundled, trees):
         (tree,) = Parsing().parse([tree.text()])
         trust = len(tree.words) / (len(tree.words) + bundled.half_trust_words)
         bias = trust * float(bundled.network.classifier.bias.detach() @ torch.tensor([1.0, -1.0]))
-        assert bundled.word_effects(tree, 0).sum() + bias == pytest.approx(np.log(fake / real), abs=1e-3)
+        assert word_effects(bundled, tree, 0).sum() + bias == pytest.approx(np.log(fake / real), abs=1e-3)
 
 
 @pytest.mark.parametrize("variant", ["unified", "level", "attribute"])

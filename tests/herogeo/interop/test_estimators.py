@@ -18,7 +18,7 @@ from data_pipeline.parsing import Parsing
 from herogeo import HeroClassifier, HeroEmbedder
 from herogeo.hero.classifier import Hero
 from herogeo.interop.tree_cache import CACHE, TreeCache
-from herogeo.model.model import as_documents
+from herogeo.model.inputs import as_documents
 
 THINGS = ["dam", "bridge", "school", "harbour", "library", "road", "clinic", "market", "mill", "farm"]
 TEXTS = [

@@ -14,6 +14,7 @@ import herogeo
 from data_pipeline.corpus import read_corpus
 from data_pipeline.errors import InputError
 from herogeo.model.model import BUNDLED
+from herogeo.model.verdicts import probabilities_of
 
 STORED = Path(__file__).parents[2] / "stored"
 
@@ -70,10 +71,10 @@ def test_files_of_every_released_format_still_give_their_answers(name):
     documents = read_corpus(STORED / Path(name).parts[0] / "corpus")
     expected = pd.read_csv(folder / "predictions.csv")
     assert documents.rows["id"].tolist() == expected["id"].tolist()
-    np.testing.assert_allclose(model.probabilities(documents), expected[["p_fake", "p_real"]], atol=1e-5)
+    np.testing.assert_allclose(probabilities_of(model, documents), expected[["p_fake", "p_real"]], atol=1e-5)
     if model.recipe.method == "hero":
         embeddings = pd.read_csv(folder / "embeddings.csv", index_col="id")
-        np.testing.assert_allclose(model.embed_documents(documents), embeddings, atol=1e-5)
+        np.testing.assert_allclose(model.embed_trees(documents.trees), embeddings, atol=1e-5)
 
 
 @pytest.mark.parametrize(

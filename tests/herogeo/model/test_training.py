@@ -13,6 +13,7 @@ from data_pipeline.corpus import read_corpus
 from data_pipeline.errors import InputError
 from herogeo.hero.tree_network import HeroNetwork
 from herogeo.learning.metrics import score
+from herogeo.model.verdicts import probabilities_of
 from herogeo.nn.vector_files import load_vectors
 from herogeo.scoring.evaluation import evaluate
 
@@ -59,7 +60,7 @@ def test_the_test_part_has_no_say(corpus):
         for part in (documents.where(~is_test), with_columns(corpus, label=flipped))
     )
     # Probabilities depend on the tree, the n-grams, their mix and the temperature.
-    assert np.array_equal(*(model.probabilities(documents.where(is_test)) for model in (first, other)))
+    assert np.array_equal(*(probabilities_of(model, documents.where(is_test)) for model in (first, other)))
     assert (first.temperature, first.training, first.seen) == (other.temperature, other.training, other.seen)
 
 
