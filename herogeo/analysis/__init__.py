@@ -63,11 +63,11 @@ def analyze(
         measured.append(pd.DataFrame([measure(tree) for tree in trees if tree]))
         if model:
             embedded.append(model.embed_trees([tree for tree in trees if tree]))
-    parsed = documents.where(np.array(has_tree))
-    kept = _comparable(parsed.rows, documents.name)
+    with_rows = documents.where(np.array(has_tree))
+    kept = _comparable(with_rows.rows, documents.name)
     if not kept.all():
-        log.warning("no label, or alone in its class, so left out: %s", some(parsed.rows["id"][~kept]))
-    compared = parsed.where(kept)
+        log.warning("no label, or alone in its class, so left out: %s", some(with_rows.rows["id"][~kept]))
+    compared = with_rows.where(kept)
     rows = compared.rows.filter(["id", "label", "group"])
     measures = _in_order(pd.concat(measured, ignore_index=True)[kept].reset_index(drop=True))
     tests = class_differences(measures, rows["label"].to_numpy(object), _shared_groups(rows))
