@@ -98,14 +98,24 @@ class Hero(nn.Module, Method):
 
 
 def _prepared(task: Task) -> Task:
-    """With the training trees in memory if they are few, and with larger batches if they are short."""
+    """With the training trees in memory if they are few, larger batches if they are short, and weights."""
     recipe, count = task.recipe, len(task.train)
     first = next(within_budget(task.train.parsed_trees(), len, _NODES_IN_MEMORY))
     # A step has a fixed cost for each label's weights, which a few short texts would not repay.
     wanted = int(recipe.batch_words / np.mean([len(tree.words) for tree in first]))
     batch_size = max(recipe.batch_size, min(wanted, count // _FEWEST_STEPS))
     train = replace(task.train, trees=first) if len(first) == count else task.train
-    return replace(task, train=train, recipe=replace(recipe, batch_size=batch_size))
+    recipe = replace(recipe, batch_size=batch_size)
+    return replace(task, train=train, recipe=recipe, importance=_importance(task))
+
+
+def _importance(task: Task) -> np.ndarray | None:
+    """Where new groups are expected, a group's weight grows only with the square root of its size."""
+    rows = _linked_rows(task)[: len(task.train)]
+    if task.recipe.readout != "wide" or "group" not in rows:
+        return None
+    sizes = rows.groupby("group")["group"].transform("size")
+    return np.where(rows["group"] == "", 1, sizes) ** -0.5
 
 
 def _mix(

@@ -20,11 +20,11 @@ _PROBE_FREEDOM = 0.006
 _PASSAGE_WORDS = 200
 
 
-def probe(embeddings: np.ndarray, gold: np.ndarray) -> dict[str, Tensor]:
-    """The state of a linear classifier, by logistic regression with the classes weighted equally."""
+def probe(embeddings: np.ndarray, gold: np.ndarray, weights: np.ndarray) -> dict[str, Tensor]:
+    """The state of a linear classifier, by logistic regression on weighted documents."""
     from sklearn.linear_model import LogisticRegression
 
-    fitted = LogisticRegression(C=_PROBE_FREEDOM, class_weight="balanced", max_iter=300).fit(embeddings, gold)
+    fitted = LogisticRegression(C=_PROBE_FREEDOM, max_iter=300).fit(embeddings, gold, weights)
     weight, bias = fitted.coef_, fitted.intercept_
     if len(weight) == 1:
         weight, bias = np.vstack([-weight, weight]) / 2, np.hstack([-bias, bias]) / 2

@@ -215,12 +215,12 @@ class HeroNetwork(Network):
         )
 
     @torch.no_grad()
-    def warm_start(self, examples: Any, gold: np.ndarray) -> None:
+    def warm_start(self, examples: Any, gold: np.ndarray, weights: np.ndarray) -> None:
         """Start the classifier as a linear probe of the pretrained embeddings."""
         members = fine_tuning.probe_sample(gold, self.recipe.seed)
         batches = map(examples.batch, self.eval().passes(examples, members))
         embeddings = torch.cat(map_in_threads(self.embed, batches)).numpy(force=True)
-        self.classifier.load_state_dict(fine_tuning.probe(embeddings, gold[members]))
+        self.classifier.load_state_dict(fine_tuning.probe(embeddings, gold[members], weights[members]))
 
     def prepare(self, batch: TreeBatch) -> None:
         if self.recipe.ablate == "none":

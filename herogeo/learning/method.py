@@ -33,6 +33,16 @@ class Task:
     engine: EngineName = "auto"
     checkpoint: Path | None = None  #: a file from which a broken run goes on
     show_progress: bool = False
+    #: For each training document, how much it counts before the classes are balanced. None is all alike.
+    importance: np.ndarray | None = None
+
+    def weights(self) -> np.ndarray:
+        """Each training document's weight in the loss, as float32. Their mean is one."""
+        gold = self.gold(self.train)
+        weights = np.ones(len(gold)) if self.importance is None else self.importance
+        if self.recipe.balance_classes:
+            weights = weights / np.bincount(gold, weights)[gold]
+        return (weights / weights.mean()).astype(np.float32)
 
     def gold(self, documents: Documents) -> np.ndarray:
         """Each document's place in `classes`."""

@@ -67,8 +67,8 @@ class Network(nn.Module, Method):
     def examples(self, documents: Documents) -> Examples:
         """The documents in this network's own numbers."""
 
-    def warm_start(self, examples: Examples, gold: np.ndarray) -> None:
-        """Set weights from the training part and its class numbers, before the first step.
+    def warm_start(self, examples: Examples, gold: np.ndarray, weights: np.ndarray) -> None:
+        """Set parameters from the training part, its class numbers and its weights, before the first step.
 
         It runs before the optimiser is made, and not when a stopped run goes on.
         """
@@ -143,14 +143,13 @@ def fit(network: Network, task: Task) -> dict[str, Any]:
     device = torch.device(task.device)
     examples, validation = network.examples(task.train), network.examples(task.validation)
     gold = task.gold(task.train)
-    rarity = len(gold) / len(task.classes) / np.bincount(gold)
-    weights = (rarity[gold] if recipe.balance_classes else np.ones(len(gold))).astype(np.float32)
+    weights = task.weights()
     epoch_steps = math.ceil(len(gold) / recipe.batch_size)
     epochs = max(recipe.epochs, math.ceil(recipe.min_steps / epoch_steps))
     steps = epochs * epoch_steps
 
     if network.needs_warm_start and not (task.checkpoint and task.checkpoint.is_file()):
-        network.warm_start(examples, gold)
+        network.warm_start(examples, gold, weights)
     learned = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
     adam = Adam(learned, recipe.clip, network.lr_scale)
     # Even if the last epoch is to be kept, an earlier one is needed should the loss become NaN.
