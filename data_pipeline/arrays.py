@@ -60,7 +60,7 @@ def within_budget(items: Iterable[Item], size: Callable[[Item], int], budget: in
         yield chunk
 
 
-def runs(sizes: Iterable[int], budget: int) -> Iterator[slice]:
+def slices_within_budget(sizes: Iterable[int], budget: int) -> Iterator[slice]:
     """The slices that `within_budget` cuts: sizes [2, 3, 4] and a budget of 5 give [0:2] and [2:3]."""
     start = 0
     for chunk in within_budget(sizes, int, budget):

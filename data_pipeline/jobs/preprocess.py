@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from data_pipeline.arrays import runs
+from data_pipeline.arrays import slices_within_budget
 from data_pipeline.corpus import publish, shard_content, staging_corpus
 from data_pipeline.documents import SIGNATURE, Documents, some
 from data_pipeline.errors import InputError
@@ -112,7 +112,7 @@ def plan(
     for status, ids in rows["id"][~usable].groupby(rows["status"]):
         log.warning("%s, so not parsed: %s", status, some(ids))
     lengths = np.fromiter(map(len, rows["text"]), np.int64, len(rows))
-    parts = list(runs(lengths.clip(_LEAST_CHARACTERS, LONGEST_TEXT), _PART_CHARACTERS))
+    parts = list(slices_within_budget(lengths.clip(_LEAST_CHARACTERS, LONGEST_TEXT), _PART_CHARACTERS))
     info = _origin(documents, parsing) if documents.trees is None else documents.parser
     return Job(replace(documents, rows=rows, parser=info), parts, parsing, workers, scheduler, show_progress)
 

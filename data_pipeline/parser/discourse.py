@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_pipeline.arrays import bounds, ranges, runs
+from data_pipeline.arrays import bounds, ranges, slices_within_budget
 from data_pipeline.parser.charts import best_binary_trees
 from data_pipeline.parser.networks import Discourse
 from data_pipeline.parser.span_odds import span_probabilities
@@ -34,7 +34,7 @@ def best_trees(discourse: Discourse, items: Charts) -> np.ndarray:
     nodes = [np.zeros((3, 0), np.int64)]
     while (items.sizes > 1).any():
         edges = _section_edges(bounds(items.sizes), discourse.breaks[items.start])
-        for run in runs((np.diff(edges) ** 2).tolist(), _CELLS_AT_ONCE):
+        for run in slices_within_budget((np.diff(edges) ** 2).tolist(), _CELLS_AT_ONCE):
             own = slice(edges[run.start], edges[run.stop])
             nodes.append(
                 _best_nodes(discourse, Charts(items.start[own], items.end[own], np.diff(edges)[run]))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from safetensors import safe_open
 
-from data_pipeline.arrays import bounds, keep_freed_memory, runs, strings, within_budget
+from data_pipeline.arrays import bounds, keep_freed_memory, slices_within_budget, strings, within_budget
 from data_pipeline.parser.assemble import assemble
 from data_pipeline.parser.discourse import Charts, best_trees
 from data_pipeline.parser.draft import Draft, Gap
@@ -119,7 +119,7 @@ class Parser:
     ) -> Iterator[ParsedSentences]:
         net, names = self._network("syntax")
         edges = bounds(lengths)
-        for batch in runs(lengths.tolist(), _PASS_WORDS):
+        for batch in slices_within_budget(lengths.tolist(), _PASS_WORDS):
             own = slice(edges[batch.start], edges[batch.stop])
             given = None if edu_starts is None else edu_starts[own]
             yield parse_sentences(net, Labels(*names), words.take(own), lengths[batch], given, own.start)

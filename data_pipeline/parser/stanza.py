@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from data_pipeline.arrays import bounds, runs, strings
+from data_pipeline.arrays import bounds, slices_within_budget, strings
 from data_pipeline.errors import InputError, need
 from data_pipeline.parser.canonical import Canonical, canonical
 from data_pipeline.parser.draft import Draft
@@ -45,7 +45,9 @@ class StanzaParser:
     def drafts(self, texts: Sequence[str]) -> list[Draft]:
         """Every layer below the EDUs, for texts that are not blank."""
         return [
-            draft for run in runs(map(len, texts), _BATCH_CHARACTERS) for draft in self._batch(texts[run])
+            draft
+            for run in slices_within_budget(map(len, texts), _BATCH_CHARACTERS)
+            for draft in self._batch(texts[run])
         ]
 
     def _batch(self, texts: Sequence[str]) -> Iterator[Draft]:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from data_pipeline.arrays import bounds, runs
+from data_pipeline.arrays import bounds, slices_within_budget
 from data_pipeline.parser.networks import Labels, Syntax
 from data_pipeline.parser.parser import Parser
 from data_pipeline.parser_training import scores, treebanks
@@ -43,7 +43,7 @@ def train_syntax(folder: Path, out: Path, epochs: int) -> None:
         drawn = gum + ewt + masc + masc + generator.sample(news, int(len(news) * _NEWS_SHARE))
         drawn = [_restyled(sentence, generator) for sentence in drawn]
         drawn.sort(key=lambda sentence: len(sentence.words) + 2 * generator.random())
-        grouped = [drawn[run] for run in runs((len(s.words) for s in drawn), _BATCH_WORDS)]
+        grouped = [drawn[run] for run in slices_within_budget((len(s.words) for s in drawn), _BATCH_WORDS)]
         return generator.sample(grouped, len(grouped))
 
     fit(

@@ -12,7 +12,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from data_pipeline.arrays import runs
+from data_pipeline.arrays import slices_within_budget
 from herogeo.engines.interface import to_device
 from herogeo.learning.minibatch import WEIGHTS
 from herogeo.nn.hub import HubModel
@@ -49,7 +49,9 @@ class TextEncoder(nn.Module):
     def tokenize(self, texts: list[str]) -> Tokenized:
         """Each text's token ids. The rest of a long text is cut off."""
         ids = []
-        for part in runs(map(len, texts), 10**6):  # The tokenizer holds on to the tokens that it cuts off.
+        for part in slices_within_budget(
+            map(len, texts), 10**6
+        ):  # The tokenizer holds on to the tokens that it cuts off.
             found = self.tokenizer(texts[part], truncation=True, max_length=self.tokens)["input_ids"]
             ids += [np.array(tokens or [0], np.int32) for tokens in found]
         return Tokenized(ids, np.array(list(map(len, ids))))

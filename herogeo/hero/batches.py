@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_pipeline.arrays import bounds, ranges, runs
+from data_pipeline.arrays import bounds, ranges, slices_within_budget
 from data_pipeline.tree import NodeType, Tree
 from herogeo.learning.records import Records
 from herogeo.nn.lexicon import Bags, Lexicon
@@ -55,7 +55,7 @@ def numbered(tree: Tree, words: Numbering, labels: Numbering) -> np.ndarray:
 def passages(nodes: np.ndarray, longest: int) -> Iterator[np.ndarray]:
     """A numbered tree cut between EDUs, into forests of `longest` words at most, or of one EDU."""
     edges = edu_edges(nodes["type"])
-    for run in runs(np.diff(bounds(nodes["type"] == NodeType.WORD)[edges]).tolist(), longest):
+    for run in slices_within_budget(np.diff(bounds(nodes["type"] == NodeType.WORD)[edges]).tolist(), longest):
         start, end = edges[run.start], edges[run.stop]
         passage = nodes[start:end].copy()
         parent = passage["parent"]

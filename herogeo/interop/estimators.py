@@ -13,7 +13,7 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from data_pipeline.arrays import runs
+from data_pipeline.arrays import slices_within_budget
 from data_pipeline.documents import Documents, some
 from data_pipeline.errors import InputError
 from data_pipeline.parsing import Parsing
@@ -49,7 +49,7 @@ class _OnTexts(BaseEstimator):
         documents = _documents(X)
         parsing = parsing_for(self.model_, documents)
         answers = np.tile(otherwise, (len(documents), 1))
-        for chunk in runs(documents.rows["text"].map(len), _CHARACTERS):
+        for chunk in slices_within_budget(documents.rows["text"].map(len), _CHARACTERS):
             parts = parsed(self.model_, CACHE.parsed(documents.take(chunk), parsing))
             found = np.concatenate([answer(part) for part in parts])
             np.copyto(answers[chunk], found, where=~np.isnan(found))

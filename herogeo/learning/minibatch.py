@@ -16,7 +16,7 @@ import torch
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from data_pipeline.arrays import runs
+from data_pipeline.arrays import slices_within_budget
 from data_pipeline.documents import Documents
 from data_pipeline.errors import InputError
 from data_pipeline.jobs.progress import progress_bar
@@ -86,7 +86,9 @@ class Network(nn.Module, Method):
 
     def passes(self, examples: Examples, members: np.ndarray) -> Iterator[np.ndarray]:
         """The members in order, in runs that each fit `pass_size`."""
-        return (members[part] for part in runs(examples.sizes[members].tolist(), self.pass_size))
+        return (
+            members[part] for part in slices_within_budget(examples.sizes[members].tolist(), self.pass_size)
+        )
 
     @classmethod
     def fit(cls, task: Task) -> tuple[Self, dict[str, Any]]:

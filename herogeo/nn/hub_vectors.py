@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from data_pipeline.arrays import runs
+from data_pipeline.arrays import slices_within_budget
 from data_pipeline.errors import InputError
 from data_pipeline.storage.digests import digest
 from data_pipeline.tree import Tree
@@ -57,7 +57,7 @@ class HubVectors:
         sizes = np.array([len(ids[window]) for window in read])
         for size in np.unique(sizes).tolist():
             windows = read[sizes == size].tolist()
-            for part in runs([size] * len(windows), _CALL):
+            for part in slices_within_budget([size] * len(windows), _CALL):
                 states |= zip(windows[part], self._states([ids[one] for one in windows[part]]), strict=True)
         for number, tree in enumerate(trees):
             own = read[owner[read] == number]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from data_pipeline.arrays import aligned, runs
+from data_pipeline.arrays import aligned, slices_within_budget
 from data_pipeline.simd import compiled_kernel
 from data_pipeline.simd.floats import LANES, fetch, load, store
 from herogeo.learning.records import Records
@@ -70,7 +70,7 @@ def fit_svms(
 
 def portions(rows: Records, order: np.ndarray) -> Iterator[np.ndarray]:
     """Cut a sequence of row numbers into pieces that are small enough to read at once."""
-    return (order[part] for part in runs(rows.sizes[order].tolist(), _ENTRIES_AT_ONCE))
+    return (order[part] for part in slices_within_budget(rows.sizes[order].tolist(), _ENTRIES_AT_ONCE))
 
 
 @compiled_kernel
