@@ -9,6 +9,7 @@ import numpy as np
 from data_pipeline.documents import Documents, some
 from data_pipeline.errors import InputError
 from data_pipeline.language import foreign, wordless
+from data_pipeline.parser.canonical import canonical
 from data_pipeline.tree import Tree
 from herogeo.engines.threads import own_threads
 from herogeo.hero.classifier import Hero
@@ -23,7 +24,9 @@ log = logging.getLogger(__name__)
 @in_passing()
 def judge(model: ModelState, part: Documents) -> tuple[np.ndarray, np.ndarray]:
     """Of parsed documents, the probabilities and each row's status. Only an `ok` row has a verdict."""
-    statuses, texts = part.rows["status"].to_numpy(object, copy=True), part.rows["text"].tolist()
+    statuses = part.rows["status"].to_numpy(object, copy=True)
+    rows = zip(part.rows["text"], statuses, strict=True)
+    texts = [canonical(text).text if status == "ok" else "" for text, status in rows]
     for status, test in (("no words", wordless), ("not English", foreign)) if model.english else ():
         if (refused := (statuses == "ok") & test(texts)).any():
             statuses[refused] = status

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from itertools import islice
+from itertools import islice, tee
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from torch.nn import functional
 from data_pipeline.tree import Tree
 from herogeo.engines.interface import to_device
 from herogeo.nn.lexicon import Bags, Lexicon
+from herogeo.nn.vector_files import load_vectors
 from herogeo.recipes import Recipe
 
 log = logging.getLogger(__name__)
@@ -32,12 +33,12 @@ class WordVectors(nn.Module):
     @classmethod
     def pretrained(cls, recipe: Recipe, trees: Iterable[Tree], start: Self | None = None) -> Self:
         """The recipe's vectors, or `start`'s. If they are to be learned, new cased words get rows too."""
-        from herogeo.nn.vector_files import load_vectors
-
         given = start and (start.lexicon, start.weight.numpy(force=True))
         old, table = given or load_vectors(recipe.vectors, recipe.dim)
         if not old.settings["pieces"]:
-            known = np.diff(old.bags(word for tree in islice(trees, 200) for word in tree.words).edges) > 0
+            trees, sample = tee(trees)
+            known = np.diff(old.bags(word for tree in islice(sample, 200) for word in tree.words).edges) > 0
+            del sample  # Or `tee` would keep every later tree for it.
             level = logging.INFO if known.mean() > 0.5 else logging.WARNING
             log.log(level, f"{known.mean():.0%} of words have a vector")
         lexicon = old.extended(tree.words for tree in trees) if recipe.learn_words else old
