@@ -1,6 +1,6 @@
 """The settings of a model and of its training. This module imports nothing heavy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
@@ -119,8 +119,8 @@ RECIPES = {
 }
 #: What the default recipe changes when it cannot start from the pretrained encoder.
 _FROM_SCRATCH = {
-    "batch_words": 0,
     "pretrained": False,
+    "batch_words": 0,
     "dim": 100,
     "readout": "units",
     "epochs": 4,
@@ -138,9 +138,8 @@ def recipe(name: RecipeName = "default", **overrides: Any) -> Recipe:
             line, so `ngrams="false"` is false. Some settings imply others, which docs/model.md lists.
     """
     check_choice("recipe", name, tuple(RECIPES))
-    for key in overrides:
-        check_choice("setting", key, tuple(field.name for field in fields(Recipe)))
-    changes = {key: _typed(key, value) for key, value in overrides.items() if value is not None}
+    check_settings(Recipe, overrides)
+    changes = {key: typed(Recipe, key, value) for key, value in overrides.items() if value is not None}
     start = RECIPES[name]
     if baseline := BASELINES.get(changes.get("method", HERO)):
         own = baseline.paper | (baseline.default if name == "default" else {})
@@ -155,7 +154,7 @@ def recipe(name: RecipeName = "default", **overrides: Any) -> Recipe:
 def _implied(start: Recipe, changes: dict[str, Any]) -> dict[str, Any]:
     """The settings that follow from `changes`, unless they are given too."""
     implied: dict[str, Any] = {}
-    fixed = ("pretrained", "dim", "aggregator", "vectors", "readout")
+    fixed = ("pretrained", "dim", "aggregator", "vectors", "readout", "ablate")
     if start.pretrained and any(
         changes.get(name, getattr(start, name)) != getattr(start, name) for name in fixed
     ):
@@ -175,19 +174,34 @@ def _implied(start: Recipe, changes: dict[str, Any]) -> dict[str, Any]:
     return implied
 
 
-def _typed(setting: str, value: Any) -> Any:
-    """The value as the setting's own plain type, which can be saved. Nothing is rounded or guessed."""
-    kind = type(getattr(Recipe, setting))
+def from_scratch(settings: Recipe) -> Recipe:
+    """The recipe with a narrow readout, and a from-scratch schedule wherever it has the default's."""
+    default = RECIPES["default"]
+    usual = {
+        name: value
+        for name, value in _FROM_SCRATCH.items()
+        if getattr(settings, name) == getattr(default, name)
+    }
+    return replace(settings, **usual | {"readout": "units", "pretrained": False})
+
+
+def check_settings(owner: Any, names: Iterable[str]) -> None:
+    """Raise an `InputError` for a name that is no field of the dataclass `owner`."""
+    for name in names:
+        check_choice("setting", name, tuple(field.name for field in fields(owner)))
+
+
+def typed(owner: Any, setting: str, value: Any) -> Any:
+    """The value as the plain type of `owner`'s setting, which can be saved. Nothing is rounded or guessed."""
+    kind = type(getattr(owner, setting))
     value = value.item() if getattr(value, "shape", None) == () else value  # a NumPy scalar
     if setting == "aggregator" and callable(value):
         return value
     if kind is bool and str(value).lower() in ("true", "false", "1", "0"):
         return str(value).lower() in ("true", "1")
     is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
-    fits = {str: isinstance(value, PathLike), int: is_whole, float: isinstance(value, Real), bool: False}[
-        kind
-    ]
-    if kind is not bool and (isinstance(value, str) or (fits and not isinstance(value, bool))):
+    fits = {str: isinstance(value, PathLike), int: is_whole, float: isinstance(value, Real)}
+    if kind in fits and (isinstance(value, str) or (fits[kind] and not isinstance(value, bool))):
         with suppress(ValueError):
             return kind(value)
     expected = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}[kind]

@@ -4,6 +4,7 @@ The parser and every method read this and not the raw text, so no verdict can re
 kind of a quote or on where a line was wrapped.
 """
 
+from bisect import bisect_right
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import accumulate, pairwise
@@ -13,12 +14,14 @@ import numpy as np
 import regex
 
 _BLOCK_TAGS = (
-    "address|article|aside|blockquote|body|center|dd|div|dl|dt|figcaption|figure|footer|h[1-6]|head|header|"
-    "hr|html|li|main|nav|ol|p|pre|section|table|tbody|td|tfoot|th|thead|title|tr|ul"
+    "address|article|aside|blockquote|body|caption|center|dd|details|div|dl|dt|fieldset|figcaption|figure|"
+    "footer|form|h[1-6]|head|header|hgroup|hr|html|legend|li|main|nav|ol|p|pre|section|summary|table|tbody|"
+    "td|tfoot|th|thead|title|tr|ul"
 )
 _INLINE_TAGS = (
-    "a|abbr|b|big|cite|code|del|em|font|i|iframe|img|ins|link|mark|meta|q|s|small|span|strong|sub|sup|"
-    "time|u|wbr"
+    "a|abbr|acronym|audio|b|bd[io]|big|button|canvas|cite|code|col|colgroup|del|dfn|em|embed|font|i|iframe|"
+    "img|input|ins|kbd|label|link|mark|meta|nobr|noscript|o:p|object|option|path|picture|q|s|samp|select|"
+    "small|source|span|strike|strong|su[bp]|svg|textarea|time|tt|u|var|video|wbr"
 )
 # One attribute must have a value, or `if a <b and c> d` would hold a tag.
 _ATTRIBUTES = r"""(?:\s(?=[^<>=]*+=)(?:"[^"<]*+"|[^<>])*+|\s*+/?)"""
@@ -28,8 +31,9 @@ _MARKUP = regex.compile(
     <(?: (?P<line> br{_ATTRIBUTES}> \n? )
        | (?P<block> /?(?:{_BLOCK_TAGS}){_ATTRIBUTES}> )
        | /?(?:{_INLINE_TAGS}){_ATTRIBUTES}>
-       | !--(?:(?!<!--).)*?--> | !doctype[^<>]*+>
+       | !--(?:(?!<!--).)*?--> | (?:!doctype|\?xml)[^<>]*+>
        | (?P<code>script|style){_ATTRIBUTES}> (?:(?!<script|<style).)*? </(?P=code)>
+       | [a-z][\w:-]*+ \s++ [\w:-]++=["'] [^<>]*+> | /[a-z][\w:-]*+>   # any other name, if surely a tag
     )
     """,
     regex.VERBOSE | regex.IGNORECASE | regex.DOTALL,
@@ -55,7 +59,7 @@ _TYPEWRITER = regex.compile(r"--+|``|''|`")
 _LINK = regex.compile(r"://|www\.|\.[a-z]{2,20}/")
 _SPACES = regex.compile(r"\s{2,}|[^\S ]")
 #: In characters: the widths at which text is taken to be hard-wrapped.
-_NARROWEST, _WIDEST = 40, 132
+_NARROWEST, _WIDEST = 30, 132
 _LONGEST_LINK = 500
 _SENTENCE_ENDS = tuple('.!?"')
 #: The start and end of some characters, and what replaces them.
@@ -182,14 +186,17 @@ def _line_breaks(text: str) -> list[Edit]:
     """
     lines = text.split("\n")
     # A line without a space, such as a long link, could not have been wrapped.
-    width = max((len(line) for line in lines if " " in line), default=0)
+    lengths = sorted(len(line) for line in lines if " " in line)
+    # A few overlong lines, such as a caption or a table's row, do not make a wrapped text an unwrapped one.
+    fitting = bisect_right(lengths, _WIDEST)
+    width = max(lengths[:fitting] if fitting >= 0.9 * len(lengths) else lengths, default=0)
     ends = accumulate(len(line) + 1 for line in lines)
     breaks = [(end, *pair) for end, pair in zip(ends, pairwise(lines), strict=False) if all(pair)]
 
     def is_full(line: str, following: str) -> bool:
         # Removing entities and spaces may have shortened a line, which matters only within a sentence.
         room = width if line.endswith(_SENTENCE_ENDS) else 0.8 * width
-        return len(line) + 1 + len(following.partition(" ")[0]) > room
+        return len(line) <= max(width, _WIDEST) and len(line) + 1 + len(following.partition(" ")[0]) > room
 
     is_wrapped = _NARROWEST <= width <= _WIDEST and any(
         is_full(line, following) and not line.endswith(_SENTENCE_ENDS) for _, line, following in breaks

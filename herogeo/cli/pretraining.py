@@ -37,12 +37,12 @@ def pretrain(
     """Learn an encoder from text without labels. If it is stopped, the same command goes on where it was."""
     if init and dim:
         raise InputError("--init brings its own --dim. Leave one of the two out.")
-    settings = Pretraining(
+    settings = Pretraining.of(
         teacher=teacher,
         teacher_layer=teacher_layer,
-        groups=tuple(name.strip() for name in groups.split(",") if name.strip()),
+        groups=groups,
         ablate=ablate,
-        dim=Pretraining.dim if dim is None else dim,
+        dim=dim,
         epochs=epochs,
         batch_size=batch_size,
         lr=lr,

@@ -98,8 +98,11 @@ class HeroNetwork(Network):
         words = WordVectors.pretrained(recipe, once, start.words if start else None)
         for _ in once:  # Fixed word vectors need not read every tree.
             pass
-        context = deepcopy(start.context) if start else None
-        if recipe.leaves and not context:
+        context = None
+        if start and start.context:
+            context = ContextLayer(recipe, **start.context.settings)
+            context.load_state_dict(start.context.state_dict())
+        elif recipe.leaves:
             context = ContextLayer.fitted(recipe, cast(Sequence[Tree], trees), device)
             if start:  # A random projection would drown the word vectors that were learned without it.
                 nn.init.zeros_(context.projection.weight)

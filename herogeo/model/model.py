@@ -116,7 +116,9 @@ def encoder_only(model: Model, network: HeroNetwork | None = None) -> Model:
     network.classifier = None
     network.shape = network.shape | {"classes": 0}
     recipe = replace(model.recipe, ngrams=False, tree=True)
-    return Model(Hero(network), recipe, [], model.parser, english=model.english, seen=model.seen)
+    # A verdict that was fitted on a frozen encoder, as the bundled one was, taught the encoder nothing.
+    seen = [] if "verdict" in model.training else model.seen
+    return Model(Hero(network), recipe, [], model.parser, english=model.english, seen=seen)
 
 
 def _split(parts: list[np.ndarray], counts: Sequence[int], width: int) -> list[np.ndarray]:

@@ -6,7 +6,7 @@ from functools import cache
 from data_pipeline.errors import InputError
 from herogeo.learning.method import Start
 from herogeo.model.model import Model, encoder_only, load
-from herogeo.recipes import HERO, INHERITED, Recipe
+from herogeo.recipes import HERO, INHERITED, Recipe, from_scratch
 
 
 def starting_point(recipe: Recipe, init: Model | None) -> tuple[Recipe, Start | None]:
@@ -24,9 +24,12 @@ def starting_point(recipe: Recipe, init: Model | None) -> tuple[Recipe, Start | 
         inherited |= {"leaves": recipe.leaves, "leaf_tokens": recipe.leaf_tokens}
     if not init and (clash := [name for name in INHERITED if inherited[name] != getattr(recipe, name)]):
         raise InputError(f"the pretrained encoder has its own {clash[0]}. Set pretrained=false to choose it.")
-    narrow = "units" if recipe.readout == "wide" else recipe.readout
-    readout = "wide" if source.network.readout and recipe.name == "default" else narrow
-    return replace(recipe, **inherited, readout=readout), Start(source.network, source.classes)
+    if recipe.readout == "wide" and source.network.readout:
+        if source.recipe.ablate != "none":  # An ablated encoder has learned nothing of that layer.
+            inherited["ablate"] = source.recipe.ablate
+    elif recipe.readout == "wide":
+        recipe = from_scratch(recipe)
+    return replace(recipe, **inherited, pretrained=not init), Start(source.network, source.classes)
 
 
 @cache

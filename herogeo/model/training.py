@@ -127,7 +127,9 @@ def _record(task: Task, probabilities: np.ndarray) -> dict[str, Any]:
 
 def _is_english(documents: Documents) -> bool:
     places = np.unique(np.linspace(0, len(documents) - 1, _TEXTS_FOR_LANGUAGE).astype(int))
-    return bool(foreign([tree.text() for tree in documents.take(places).parsed_trees()]).mean() < 0.2)
+    return bool(
+        foreign([tree.respaced().text() for tree in documents.take(places).parsed_trees()]).mean() < 0.2
+    )
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -47,7 +47,7 @@ class ContextLayer(nn.Module):
 
     def __init__(self, recipe: Recipe, context_width: int, revision: str, upper: bool = True) -> None:
         super().__init__()
-        self.settings = {"context_width": context_width, "revision": revision, "upper": upper}
+        self.settings: dict[str, Any] = {"context_width": context_width, "revision": revision, "upper": upper}
         self._recipe, self._revision, self._upper = recipe, revision, upper
         self.register_buffer("mean", torch.zeros(context_width))
         # The standard deviations of words' vectors, and of documents' means.

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from data_pipeline.arrays import ranges
+from data_pipeline.tree import NodeType
 from herogeo.engines.interface import send, to_device
 from herogeo.hero.batches import TreeBatch, edu_edges
 from herogeo.hero.tree_network import HeroNetwork
@@ -48,7 +49,8 @@ class Objectives(nn.Module):
     ) -> Tensor:
         """`taught` is (EDUs, width), and `groups` (passages, columns), with -1 where there is none."""
         assert network.readout is not None
-        edges = edu_edges(batch.node_type)
+        # Without a teacher any cut serves, and one at the middle word lets a single EDU learn too.
+        edges = _halved(batch) if taught is None else edu_edges(batch.node_type)
         counts = np.diff(np.searchsorted(edges, batch.edges))
         passage = np.repeat(np.arange(len(counts)), counts)
         half = 2 * passage + (2 * ranges(np.zeros_like(counts), counts) >= counts[passage])
@@ -68,6 +70,13 @@ class Objectives(nn.Module):
             each = functional.cross_entropy(head(summaries), gold, ignore_index=-1, reduction="none")
             loss = loss + _GROUP_WEIGHT * each.mean()
         return loss
+
+
+def _halved(batch: TreeBatch) -> np.ndarray:
+    """The bounds, in nodes, of the passages' halves. A passage of one word stays whole."""
+    words = np.flatnonzero(batch.node_type == NodeType.WORD)
+    first = np.searchsorted(words, batch.edges)
+    return np.union1d(batch.edges, words[(first[:-1] + first[1:]) // 2])
 
 
 def _teacher_loss(errors: Tensor, words: Tensor, passage: np.ndarray) -> Tensor:

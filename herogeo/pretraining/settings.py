@@ -1,10 +1,11 @@
 """The settings of pretraining. This module imports nothing heavy."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import get_args
+from typing import Any, Self, get_args
 
 from data_pipeline.errors import InputError
-from herogeo.recipes import Ablation, Recipe, check_choice
+from herogeo.recipes import Ablation, Recipe, check_choice, check_settings, typed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +22,14 @@ class Pretraining:
     batch_size: int = 24
     lr: float = 3e-3
     seed: int = 0
+
+    @classmethod
+    def of(cls, groups: str | Iterable[str] = (), **settings: Any) -> Self:
+        """With the settings checked as a recipe's are. `groups` may be names with commas between."""
+        check_settings(cls, settings)
+        names = (name.strip() for name in (groups.split(",") if isinstance(groups, str) else groups))
+        given = {name: typed(cls, name, value) for name, value in settings.items() if value is not None}
+        return cls(groups=tuple(filter(None, names)), **given)
 
     def __post_init__(self) -> None:
         check_choice("ablate", self.ablate, get_args(Ablation))

@@ -18,7 +18,7 @@ from data_pipeline.corpus import read_corpus
 from data_pipeline.documents import Documents, some
 from data_pipeline.errors import InputError
 from data_pipeline.jobs.progress import progress_bar
-from data_pipeline.splits.copies import signatures_of
+from data_pipeline.splits.copies import SIGNATURE, signatures_of
 from data_pipeline.storage.digests import digest
 from data_pipeline.storage.files import check_unused, location
 from data_pipeline.storage.staging import staging, work_folder
@@ -29,7 +29,7 @@ from herogeo.hero.classifier import Hero
 from herogeo.hero.tree_network import HeroNetwork
 from herogeo.hero.wide_readout import WideReadout
 from herogeo.learning.records import Records
-from herogeo.model.model import Model
+from herogeo.model.model import Model, encoder_only
 from herogeo.model.state import checked_device
 from herogeo.pretraining.loop import Material, fit_encoder
 from herogeo.pretraining.projection import fitted_readout
@@ -63,7 +63,7 @@ def pretrain(
         init: a model to go on from. If it was pretrained, its embeddings keep their width and axes.
         settings: fields of `Pretraining`, such as `teacher`, `groups` and `epochs`.
     """
-    plan = Pretraining(**settings)
+    plan = Pretraining.of(**settings)
     parts = [_read(corpus) for corpus in ([corpora] if isinstance(corpora, str | Path) else corpora)]
     parsers = {part.parser for part in parts if part.parser}
     if len(parsers) != 1:
@@ -83,7 +83,7 @@ def pretrain(
             network, record = _learn(parts, plan, init, device, folder / f"{key}.checkpoint", show_progress)
         seen = [signatures_of(part.rows) for part in parts if _is_labelled(part)]
         model = Model(Hero(network), network.recipe, [], parsers.pop(), training=record)
-        model.seen = sorted(set(chain(init.seen if init else [], *seen)))
+        model.seen = sorted(set(chain(encoder_only(init).seen if init else [], *seen)))
         if out:
             model.save(out)
     return model
@@ -151,7 +151,7 @@ def _untrained(plan: Pretraining, trees: Iterable[Tree], init: Model | None) -> 
 def _groups(rows: pd.DataFrame, named: Sequence[str]) -> tuple[list[str], np.ndarray]:
     """The columns that are predicted, and (documents, columns) numbers, with -1 for a rare value."""
     if missing := [name for name in named if name not in rows or name == "label"]:
-        others = some(rows.columns.difference(["id", "label", "split", "status"]))
+        others = some(rows.columns.difference(["id", "label", "split", "status", SIGNATURE]))
         raise InputError(f"--groups cannot use the column {missing[0]}. The corpora have: {others}.")
     found: dict[str, np.ndarray] = {}
     for name in named or [name for name in _USUAL_GROUPS if name in rows]:

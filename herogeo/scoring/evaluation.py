@@ -16,6 +16,7 @@ from data_pipeline.splits import report_leaks, shares_groups
 from data_pipeline.splits.copies import has_near_copy, is_known, was_seen, with_signatures
 from herogeo.model.model import Model, load
 from herogeo.model.verdicts import probabilities_of
+from herogeo.recipes import Recipe, from_scratch
 from herogeo.scoring.answers import Answers, ScoredDocuments, class_numbers
 from herogeo.scoring.comparison import compare
 from herogeo.scoring.error_analysis import by_class, by_value
@@ -86,13 +87,21 @@ def _in_folds(
 ) -> tuple[dict[str, Any], pd.DataFrame]:
     """The scores and predictions of the last model's recipe, with its gain on any other's."""
     *other, model = models
-    recipes = ({"the other model": other[0].recipe} if other else {}) | {"the model": model.recipe}
+    recipes = ({"the other model": _anew(other[0])} if other else {}) | {"the model": _anew(model)}
     found = compare(documents, recipes, folds, **options)
     if errors := [f"{row['method']} failed: {row['error']}" for row in found.records if "error" in row]:
         raise InputError(errors[0])
     own = found.predictions[found.predictions["method"] == "the model"]
     scores = found.records[-1] | {"method": model.recipe.method}
     return scores, own.drop(columns=["method", "seed"]).reset_index(drop=True)
+
+
+def _anew(model: Model) -> Recipe:
+    """The model's recipe, without the model that it started from, which may have learned the folds."""
+    if model.recipe.readout != "wide" or model.recipe.pretrained:
+        return model.recipe
+    log.warning("the model started from an encoder of its own, but in the folds it is trained from scratch")
+    return from_scratch(model.recipe)
 
 
 def _as_trained(

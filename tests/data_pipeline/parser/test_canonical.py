@@ -29,6 +29,8 @@ UNSEEN_CHANGES = {
     "zero width": lambda text: "\ufeff" + text.replace("e", "e\u200b").replace("a", "\xada"),
     "paragraph tags": lambda text: "".join(f'<p class="a">{part}</p>' for part in text.split("\n\n")),
     "inline tags": lambda text: text.replace("mayor", "<a href='/a?b=c'><B>mayor</B></a><!-- x -->"),
+    "rarer tags": lambda text: f'<?xml version="1"?><picture><amp-img src="a"></amp-img></picture>{text}',
+    "narrow": lambda text: "\n\n".join(textwrap.fill(part, 35) for part in text.split("\n\n")),
     "script": lambda text: f"<script>if (a < b) go()</script>{text}",
     "single line breaks": lambda text: text.replace("\n\n", "\n"),
     "colours": lambda text: text.replace("mayor", "\x1b[32mmayor\x1b[0m"),

@@ -288,9 +288,9 @@ def test_the_command_for_missing_models_repairs_the_folder(
     assert layers(StanzaParser(folder).drafts(TEXTS)[0]) == layers(parser.drafts(TEXTS)[0])
 
 
-def test_a_missing_package_gives_the_command(monkeypatch: pytest.MonkeyPatch) -> None:
+def test_a_missing_package_gives_the_extra(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setitem(sys.modules, "stanza", None)
-    with pytest.raises(InputError, match=r'pip install "\.\[stanza\]"'):
+    with pytest.raises(InputError, match=r"its \[stanza\] extra"):
         StanzaParser().drafts(TEXTS)
 
 

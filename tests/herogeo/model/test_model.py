@@ -116,3 +116,38 @@ def test_one_changed_byte_in_any_file_is_noticed(model_folder, tmp_path):
         (copy / name).write_bytes(content)
         with pytest.raises(InputError, match=f"damaged.*{name}"):
             herogeo.load(copy)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_judged"),
+    [
+        ("<script>var the = 'english words of this page';</script>Der Rat hat die Brücke gesperrt.", False),
+        ("<p>12345 &amp; 678</p>", False),
+        ("\u200b".join("The council closed the bridge on Friday."), True),
+    ],
+)
+def test_what_no_reader_sees_decides_no_status(model, text, is_judged):
+    assert bool(model.predict([text])[0]) == is_judged
+
+
+@pytest.mark.parametrize(
+    ("edit", "value"), [("classes", ["real", "fake"]), ("temperature", -1), ("temperature", 2)]
+)
+def test_an_edited_model_is_refused(model_folder, tmp_path, edit, value):
+    copy = Path(shutil.copytree(model_folder, tmp_path / "model"))
+    (copy / "model.json").write_text(
+        json.dumps(json.loads((copy / "model.json").read_text()) | {edit: value})
+    )
+    with pytest.raises(InputError, match="not as it was saved"):
+        herogeo.load(copy)
+
+
+def test_a_mapping_is_not_taken_for_texts(model):
+    with pytest.raises(InputError, match="list of texts"):
+        model.embed({"a": "text"})
+
+
+def test_the_bundled_verdict_is_near_even_on_one_plain_sentence_with_or_without_a_link():
+    texts = ["Vaccines do not cause autism.", "Vaccines do not cause autism. https://t.co/Ab3"]
+    plain, linked = herogeo.load().predict_proba(texts)[:, 0]
+    assert abs(plain - 0.5) < 0.1 and abs(plain - linked) < 0.04

@@ -82,6 +82,7 @@ def test_labels_and_held_out_parts_have_no_say(corpus, tmp_path):
 def test_going_on_keeps_the_embeddings_axes(unlabelled):
     before = herogeo.load()
     after = herogeo.pretrain(unlabelled, init=before, epochs=1)
+    assert before.seen and not after.seen
     old, new = (torch.from_numpy(model.embed(TEXTS)) for model in (before, after))
     assert not torch.equal(old, new) and torch.cosine_similarity(old, new).min() > 0.9
 
@@ -98,3 +99,28 @@ def test_an_ablated_encoder_is_blind_to_that_layer(unlabelled, layer):
 def test_groups_must_be_a_column_and_not_the_label(corpus, column):
     with pytest.raises(InputError, match=f"cannot use the column {column}"):
         herogeo.pretrain(corpus, groups=(column,))
+
+
+def test_posts_of_one_edu_teach_something_without_a_teacher(tmp_path):
+    posts = [
+        f"The {thing} is {how}." for thing in ("ferry", "vote", "dam") for how in ("late", "over", "safe")
+    ]
+    encoder = herogeo.pretrain(preprocessed(pd.DataFrame({"text": posts}), tmp_path), dim=16, epochs="8")
+    first, *_, last = encoder.training["losses"]
+    assert 0 < last < first
+
+
+@pytest.mark.parametrize("settings", [{"epochs": 2.5}, {"epoch": 2}, {"lr": 0}])
+def test_settings_are_checked_at_once(settings):
+    with pytest.raises(InputError, match=next(iter(settings))):
+        herogeo.pretrain("no corpus is read", **settings)
+
+
+def test_an_ablated_encoder_brings_its_ablation_and_its_model_can_be_scored_in_folds(unlabelled, corpus):
+    few, encoder = (
+        read_corpus(corpus).take(np.arange(0, 168, 4)),
+        herogeo.pretrain(unlabelled, ablate="both", dim=16, epochs=1),
+    )
+    model = herogeo.train(few, herogeo.recipe(epochs=1), init=encoder)
+    assert (model.recipe.ablate, model.recipe.pretrained) == ("both", False)
+    assert herogeo.evaluate(model, few, folds=2)["n"] == len(few)
