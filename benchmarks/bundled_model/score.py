@@ -1,7 +1,8 @@
 """Score the bundled model. HEROGEO_DATA must name the folder of data that docs/bundled-card.md lists.
 
 python benchmarks/bundled_model/score.py verdict
-python benchmarks/bundled_model/score.py few-labels
+python benchmarks/bundled_model/score.py probes [MODEL]
+    python benchmarks/bundled_model/score.py few-labels
 python benchmarks/bundled_model/score.py typography CORPUS [MODEL]
 """
 
@@ -15,10 +16,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RidgeClassifierCV
 from sklearn.metrics import f1_score, roc_auc_score
-from sklearn.model_selection import GroupShuffleSplit
+from sklearn.model_selection import GroupShuffleSplit, PredefinedSplit, StratifiedGroupKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import herogeo
@@ -86,6 +88,38 @@ def verdict():
         }
 
 
+def probe_tasks():
+    """Each task's name, its rows, and its pairs of training and test places."""
+    recovery = read_input("recovery").rows.query("split != 'unused'")
+    yield "recovery", recovery, PredefinedSplit(recovery.fold.astype(int)).split()
+    tasks = {name: probe(name) for name in ("c50", "webis", "onestop", "politifact")}
+    tasks["constraint"] = read_input("constraint").rows.query("split != 'validation'")
+    for name, rows in tasks.items():
+        if "split" in rows:
+            yield name, rows, PredefinedSplit(np.where(rows.split == "test", 0, -1)).split()
+        else:
+            kind = StratifiedGroupKFold if "group" in rows else StratifiedKFold
+            yield name, rows, kind(5, shuffle=True, random_state=0).split(rows, rows.label, rows.get("group"))
+
+
+def probes(folder=None):
+    """A ridge classifier on the whole embeddings, and on the network's block of them."""
+    model = herogeo.load(folder)
+    ridge = make_pipeline(
+        StandardScaler(), RidgeClassifierCV([1, 10, 100, 300, 1000, 3000], class_weight="balanced")
+    )
+    widths = {"whole": model.dim, "network": model.network.readout.settings["widths"][0]}
+    for name, rows, folds in probe_tasks():
+        vectors, labels = np.nan_to_num(model.embed(rows.text)), rows.label.to_numpy(str)
+        folds, scores = list(folds), {}
+        gold = np.concatenate([labels[test] for _, test in folds])
+        for block, width in widths.items():
+            own = vectors[:, :width]
+            guessed = [ridge.fit(own[train], labels[train]).predict(own[test]) for train, test in folds]
+            scores[block] = f1_score(gold, np.concatenate(guessed), average="macro")
+        yield {"task": name} | scores
+
+
 def few_labels():
     """Ten draws of 100 training documents. Both classifiers are scored on other groups' documents."""
     model = herogeo.load()
@@ -120,7 +154,8 @@ def typography(corpus, folder=None):
 
 if __name__ == "__main__":
     kind, *arguments = sys.argv[1:]
-    for row in {"verdict": verdict, "few-labels": few_labels, "typography": typography}[kind](*arguments):
+    kinds = {"verdict": verdict, "probes": probes, "few-labels": few_labels, "typography": typography}
+    for row in kinds[kind](*arguments):
         rounded = {
             name: round(value, 4) if isinstance(value, float) else value for name, value in row.items()
         }
