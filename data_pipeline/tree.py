@@ -95,26 +95,20 @@ class Tree:
 
     def check(self, name: str) -> "Tree":
         """A tree from outside must be sound before compiled code walks it."""
-        kinds, words = self.node_type, len(self.words)
-        size = len(self)
+        words = len(self.words)
         if not (
-            size == len(kinds) == len(self.node_label) > 0
-            and _is_post_order(self.parent)
-            and NodeType.WORD <= kinds.min() <= kinds.max() <= NodeType.RELATION
-            and _IS_EDGE[kinds[:-1] * 10 + kinds[self.parent[:-1]]].all()
-            and kinds[-1] >= NodeType.EDU
-            and np.array_equal(np.bincount(self.parent[:-1], minlength=size) == 0, kinds == NodeType.WORD)
-            and words == (kinds == NodeType.WORD).sum() == (kinds == NodeType.TAG).sum()
+            len(self) == len(self.node_type) == len(self.node_label) > 0
+            and _is_well_formed(self.parent, self.node_type, words)
         ):
             raise InputError(
                 f"{name}: expected relations over EDUs over phrases over tags, each tag over one word."
             )
-        starts = (np.diff([*array, words]) for array in (self.sentence_starts, self.paragraph_starts))
+        starts = ([*array.tolist(), words] for array in (self.sentence_starts, self.paragraph_starts))
         if not (
             self.offsets.shape == (words, 2)
             and len(self.heads) == len(self.dependencies) in (0, words)
             and ((self.heads >= -1) & (self.heads < words)).all()
-            and all((lengths > 0).all() and lengths.sum() == words for lengths in starts)
+            and all(own[0] == 0 and own == sorted(set(own)) for own in starts)
         ):
             raise InputError(f"{name}: the offsets, heads or sentence starts do not match its {words} words.")
         return self
@@ -165,14 +159,25 @@ class Tree:
 
 
 @compiled
-def _is_post_order(parent: np.ndarray) -> bool:
-    waiting, count = np.empty(len(parent), np.int64), 0
+def _is_well_formed(parent: np.ndarray, kinds: np.ndarray, words: int) -> bool:
+    """Whether the nodes are one tree in post-order, with the right kinds, and a tag over each word."""
+    waiting = np.empty(len(parent), np.int64)  # These nodes have not met their parent yet.
+    count = leaves = tags = 0
     for node in range(len(parent)):
+        kind, before = kinds[node], count
+        if not NodeType.WORD <= kind <= NodeType.RELATION:
+            return False
         while count and parent[waiting[count - 1]] == node:
             count -= 1
+            if not _IS_EDGE[kinds[waiting[count]] * 10 + kind]:
+                return False
+        if (count == before) != (kind == NodeType.WORD):
+            return False
+        leaves += kind == NodeType.WORD
+        tags += kind == NodeType.TAG
         waiting[count] = node
         count += 1
-    return count == 1 and parent[-1] == -1
+    return count == 1 and parent[-1] == -1 and kinds[-1] >= NodeType.EDU and leaves == tags == words
 
 
 @compiled

@@ -118,7 +118,7 @@ RECIPES = {
     ),
 }
 #: What the default recipe changes when it cannot start from the pretrained encoder.
-_FROM_SCRATCH = {
+_FROM_SCRATCH: dict[str, Any] = {
     "pretrained": False,
     "batch_words": 0,
     "dim": 100,
