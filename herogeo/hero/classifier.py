@@ -25,8 +25,9 @@ from herogeo.learning.metrics import softmax, temperature
 from herogeo.recipes import Recipe
 
 _NGRAMS = "ngrams.safetensors"
-#: The tree's share of the logits, until the validation part shows a better one.
-_PRIOR_SHARE, _PRIOR_SHARE_FROM_SCRATCH = 0.5, 0.25
+#: The tree's share of the logits, until the validation part shows a better one. It is the weaker part
+#: if it is trained from scratch, or if contextual vectors strengthen the n-gram term.
+_PRIOR_SHARE, _PRIOR_SHARE_IF_WEAKER = 0.5, 0.25
 #: That prior weighs as much as this many validation documents, or groups if the part has groups of its own.
 _PRIOR_WEIGHT = 15
 #: The tree's logits are never scaled below this, so that n-grams which know nothing do not silence it.
@@ -61,7 +62,7 @@ class Hero(nn.Module, Method):
         share, scale, of_tree = 0.0, 0.0, report.get("logits", 0)
         if recipe.tree:
             sample_size = len(set(families(rows[len(task.train) :])))
-            prior = _PRIOR_SHARE if recipe.leaves or network.readout else _PRIOR_SHARE_FROM_SCRATCH
+            prior = _PRIOR_SHARE if network.readout and not recipe.leaves else _PRIOR_SHARE_IF_WEAKER
             share, scale = _mix(task.gold(task.validation), of_tree, of_ngrams, sample_size, prior)
         for weight in network.classifier.parameters():
             weight.data *= scale
