@@ -182,7 +182,7 @@ def from_scratch(settings: Recipe) -> Recipe:
         for name, value in _FROM_SCRATCH.items()
         if getattr(settings, name) == getattr(default, name)
     }
-    return replace(settings, **usual | {"readout": "units", "pretrained": False})
+    return replace(replace(settings, **usual), readout="units", pretrained=False)
 
 
 def check_settings(owner: Any, names: Iterable[str]) -> None:
