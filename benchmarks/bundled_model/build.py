@@ -20,8 +20,7 @@ from texts import pretraining_texts
 import herogeo
 from data_pipeline.parsing import Parsing
 from data_pipeline.splits.copies import signatures
-from herogeo.hero.tree_network import SCALES
-from herogeo.learning.minibatch import WEIGHTS
+from herogeo.learning.minibatch import SCALES, WEIGHTS
 from herogeo.model.model import Model
 
 TEACHER = "distilbert/distilroberta-base"

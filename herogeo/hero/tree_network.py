@@ -1,15 +1,12 @@
 """The tree network: word vectors, the tree encoder, a readout and a linear classifier."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from itertools import repeat
-from pathlib import Path
 from typing import Any, Self, cast
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -21,7 +18,7 @@ from herogeo.hero import fine_tuning, narrow_readouts
 from herogeo.hero.batches import NumberedTrees, TreeBatch, ablated, edu_edges, kept_nodes
 from herogeo.hero.wide_readout import Encoded, WideReadout
 from herogeo.learning.method import Task
-from herogeo.learning.minibatch import WEIGHTS, Network
+from herogeo.learning.minibatch import Network
 from herogeo.nn.context import ContextLayer
 from herogeo.nn.encoder import HeroEncoder
 from herogeo.nn.hub import fastest_dtype
@@ -30,8 +27,6 @@ from herogeo.recipes import Recipe
 
 #: A word is met seldom, and so learns faster than the rest. A label's own difference would overfit first.
 _WORD_LR_SCALE, _DIFFERENCE_LR_SCALE = 4.0, 0.1
-#: The name of a weight that is stored in bytes ends with this for the scales of its rows.
-SCALES = ".scales"
 
 
 class HeroNetwork(Network):
@@ -120,16 +115,6 @@ class HeroNetwork(Network):
             network.encoder.start_from(start.encoder)
         if network.readout and readout:
             network.readout.load_state_dict(readout.state_dict())
-        return network
-
-    @classmethod
-    def load(cls, folder: Path, recipe: Recipe) -> Self:
-        """A weight may be stored in half precision, or in bytes with a scale for each row."""
-        network = cls(recipe, **json.loads((folder / "network.json").read_text("utf-8")))
-        weights = load_file(folder / WEIGHTS)
-        for name in [name.removesuffix(SCALES) for name in weights if name.endswith(SCALES)]:
-            weights[name] = weights[name] * weights.pop(name + SCALES).float()
-        network.load_state_dict(weights)
         return network
 
     def examples(self, documents: Documents) -> NumberedTrees:

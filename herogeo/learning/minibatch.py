@@ -31,6 +31,8 @@ from herogeo.recipes import Recipe
 log = logging.getLogger(__name__)
 WEIGHTS = "weights.safetensors"
 _SHAPE = "network.json"
+#: The name of a weight that is stored in bytes ends with this for the scales of its rows.
+SCALES = ".scales"
 
 
 class Examples(Protocol):
@@ -111,8 +113,12 @@ class Network(nn.Module, Method):
 
     @classmethod
     def load(cls, folder: Path, recipe: Recipe) -> Self:
+        """A weight may be stored in half precision, or in bytes with a scale for each row."""
         network = cls(recipe, **json.loads((folder / _SHAPE).read_text("utf-8")))
-        network.load_state_dict(load_file(folder / WEIGHTS))
+        weights = load_file(folder / WEIGHTS)
+        for name in [name.removesuffix(SCALES) for name in weights if name.endswith(SCALES)]:
+            weights[name] = weights[name] * weights.pop(name + SCALES).float()
+        network.load_state_dict(weights)
         return network
 
 

@@ -150,7 +150,7 @@ def _reader(name: str, revision: str, tokens: int, device: str, upper: bool) -> 
     model = HubModel.locate(name, revision)
     if upper:
         return HubVectors(model, tokens, device, fastest_dtype(device))
-    return HubVectors(model, tokens, device, torch.float32, max(1, 2 * model.config().num_hidden_layers // 3))
+    return HubVectors(model, tokens, device, torch.float32, model.layer_two_thirds_up())
 
 
 @cache

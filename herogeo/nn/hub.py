@@ -74,6 +74,10 @@ class HubModel(NamedTuple):
             raise InputError(f"{self.name} is an encoder-decoder. Name an encoder, such as a RoBERTa.")
         return config
 
+    def layer_two_thirds_up(self) -> int:
+        """The number, from 1, of the layer at two thirds of the network's depth."""
+        return max(1, 2 * self.config().num_hidden_layers // 3)
+
     @staticmethod
     def _library() -> Any:
         library = need("transformers", "context")

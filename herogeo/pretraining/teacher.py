@@ -19,9 +19,8 @@ class Teacher:
 
     def __init__(self, name: str, layer: int, device: str, folder: Path) -> None:
         model = HubModel.locate(name)
-        config = model.config()
-        layer = layer or max(1, 2 * config.num_hidden_layers // 3)
-        self.width: int = config.hidden_size
+        layer = layer or model.layer_two_thirds_up()
+        self.width: int = model.config().hidden_size
         self.record = {"name": name, "revision": model.revision, "layer": layer}
         self._reader = HubVectors(model, 0, device, fastest_dtype(device), layer)
         self._folder = Path(os.environ.get(KEPT_VECTORS) or folder)
