@@ -28,6 +28,9 @@ class FineTuned(Network):
     def __init__(self, recipe: Recipe, source: HubModel, classes: int) -> None:
         super().__init__(recipe, revision=source.revision, classes=classes)
         self.encoder = TextEncoder(source, recipe.leaf_tokens, torch.float32)
+        # A step uses few of the vocabulary's rows, and so need not fill a gradient for the rest.
+        self.encoder.transformer.get_input_embeddings().sparse = True
+        self._attention = self.encoder.transformer.config._attn_implementation
         self.dropout = nn.Dropout(0.1)
         self.classifier = nn.Linear(self.encoder.transformer.config.hidden_size, classes)
 
@@ -42,6 +45,8 @@ class FineTuned(Network):
         # Scoring is in float32, where a text's answer depends neither on its batch nor on the processor.
         device = self.classifier.weight.device.type
         rounded = self.training and self.recipe.bfloat16 and fastest_dtype(device) == torch.bfloat16
+        # With dropout, PyTorch's own attention would fall back to float32 on a CPU.
+        self.encoder.transformer.set_attn_implementation("eager" if rounded else self._attention)
         with torch.autocast("cpu", torch.bfloat16, enabled=rounded):
             vectors = self.encoder(batch)[:, -1]
         return self.classifier(self.dropout(vectors))
