@@ -1,39 +1,50 @@
 """Texts about which a model of English has nothing to say."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import regex
+
+from data_pipeline.tree import Tree
 
 #: A text is foreign if the chance of English is below this. Names alone make for low chances, hence so low.
 _LEAST_CHANCE = 0.05
 #: One or two words in Latin letters may well be a name.
 _FEWEST_WORDS = 3
-_SAMPLED = 200
+#: A long text is judged by three pieces of so many characters, or words.
+_SAMPLED, _SAMPLED_WORDS = 200, 35
 _NOT_PROSE = regex.compile(r"(?:https?://|www\.|pic\.twitter)\S+|[@#]\w+|&#?\w+;|<[a-z/][^<>]*>")
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}'’]*")
 _LETTER = regex.compile(r"\p{L}")
 _LATIN = regex.compile(r"\p{Latin}")
 
 
-def foreign(texts: Sequence[str]) -> np.ndarray:
-    """Whether each text is surely not English. In doubt, it is English."""
-    return np.array([_is_foreign(text) for text in texts], bool)
+def is_wordless(words: Iterable[str]) -> bool:
+    """Whether no word has a letter of any script: there are only numbers, punctuation or emoji."""
+    return not any(map(_LETTER.search, words))
 
 
-def wordless(texts: Sequence[str]) -> np.ndarray:
-    """Whether each text has no letter of any script: only numbers, punctuation or emoji."""
-    return np.array([not _LETTER.search(text) for text in texts], bool)
+def excerpt(tree: Tree) -> str:
+    """Enough of a tree's text to tell its language by."""
+    pieces = []
+    for own in _sample(len(tree.words), _SAMPLED_WORDS):
+        starts, ends = tree.offsets[own].T.tolist()
+        pieces += [
+            " " * (start != end) + word
+            for start, end, word in zip(starts, [-1, *ends], tree.words[own].tolist(), strict=False)
+        ]
+    return "".join(pieces)
 
 
-def _is_foreign(text: str) -> bool:
+def is_foreign(text: str) -> bool:
+    """Whether the text is surely not English. In doubt, it is English."""
+    text = " ".join(text[piece] for piece in _sample(len(text), _SAMPLED))
     # Capitals mislead the model, and so do the bold and wide letters of social media.
-    words = _WORD.findall(_NOT_PROSE.sub(" ", unicodedata.normalize("NFKC", _sample(text)).lower()))
+    words = _WORD.findall(_NOT_PROSE.sub(" ", unicodedata.normalize("NFKC", text).lower()))
     prose = " ".join(words)
     if not prose.isascii() and 4 * len(_LATIN.findall(prose)) < len(_LETTER.findall(prose)):
         return True
@@ -43,11 +54,11 @@ def _is_foreign(text: str) -> bool:
     return all(label != "__label__en" for _, label in likely)
 
 
-def _sample(text: str) -> str:
-    """Pieces from three places in the text, so that one quotation or a page's header does not decide."""
-    if len(text) <= 3 * _SAMPLED:
-        return text
-    return " ".join(text[start : start + _SAMPLED] for start in (0, len(text) // 3, 2 * len(text) // 3))
+def _sample(length: int, size: int) -> list[slice]:
+    """Pieces from three places in a text, so that one quotation or a page's header does not decide."""
+    if length <= 3 * size:
+        return [slice(length)]
+    return [slice(start, start + size) for start in (0, length // 3, 2 * length // 3)]
 
 
 @cache

@@ -32,6 +32,8 @@ Convert = Callable[[Iterable[Documents]], Generator[Any, None, None]]
 _REVISION = 1
 #: Enough shards to keep a few workers busy to the end. A larger job has larger shards, up to `most_parts`.
 _SHARDS = 64
+#: Memory that was given back is slow to get again, so that is done only after so many shards.
+_SHARDS_A_RELEASE = 16
 
 
 @dataclass(frozen=True)
@@ -107,8 +109,9 @@ class Job:
     def _finished_here(self, finish: Finish, shards: list[list[slice]]) -> Generator[bytes, None, None]:
         """Local workers only parse, which is most of the work, and so load neither pandas nor a model."""
         with self._converted([part for shard in shards for part in shard]) as parts:
-            for shard in shards:
-                pa.default_memory_pool().release_unused()  # or the process stays as large as it ever was
+            for number, shard in enumerate(shards):
+                if not number % _SHARDS_A_RELEASE:  # or the process stays as large as it ever was
+                    pa.default_memory_pool().release_unused()
                 yield finish(islice(parts, len(shard)))
 
     @contextmanager

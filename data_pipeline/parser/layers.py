@@ -11,8 +11,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from data_pipeline.arrays import aligned, bounds
-from data_pipeline.parser.quantised import Packed, Rounded, linear, lstm
+from data_pipeline.parser.quantised import linear, lstm
 from data_pipeline.simd import blend, compiled_kernel
+from data_pipeline.simd.rounded import Packed, Rounded
 
 #: (rows, width) floats: a tensor in training, an array in parsing.
 Rows = Any

@@ -114,6 +114,36 @@ def _larger(_: Any, left: Any, right: Any) -> Any:
     return _FLOATS(_FLOATS, _FLOATS if right == _FLOATS else numba.float32), generate
 
 
+def _across(_: Any, value: Any) -> Any:
+    """The sum of a register's lanes, by halves."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        (total,) = values
+        while count := total.type.count // 2:
+            places = (ir.VectorType(ir.IntType(32), count)(list(range(at, at + count))) for at in (0, count))
+            total = builder.fadd(*(builder.shuffle_vector(total, total, half) for half in places))
+        return builder.extract_element(total, _INDEX(0))
+
+    return numba.float32(_FLOATS), generate
+
+
+def _positive_lanes(_: Any, value: Any) -> Any:
+    """A bit for each lane, which is set if the lane is above zero or NaN."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        is_above = builder.fcmp_unordered(">", values[0], _REGISTER(None))
+        return builder.zext(builder.bitcast(is_above, ir.IntType(LANES)), _INDEX)
+
+    return numba.uint64(_FLOATS), generate
+
+
+def _lowest_bit(_: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set."""
+    return numba.int64(numba.uint64), lambda _, builder, __, values: builder.cttz(
+        values[0], cgutils.false_bit
+    )
+
+
 def _from_integers(_: Any, value: Any) -> Any:
     """A register that was loaded from an int32 matrix, converted to floats."""
 
@@ -169,6 +199,9 @@ load: Any = intrinsic(_load)
 store: Any = intrinsic(_store)
 leading: Any = intrinsic(_leading)
 larger: Any = intrinsic(_larger)
+across: Any = intrinsic(_across)
+positive_lanes: Any = intrinsic(_positive_lanes)
+lowest_bit: Any = intrinsic(_lowest_bit)
 from_integers: Any = intrinsic(_from_integers)
 paired: Any = intrinsic(_paired)
 clamped: Any = intrinsic(_clamped)

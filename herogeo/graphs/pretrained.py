@@ -143,8 +143,7 @@ class PretrainedEncoder(nn.Module):
                 f"PretrainedEncoder's weights must be float32 or float64, not {dtype}. "
                 "For lower precision, call it under torch.autocast."
             )
-        words = [np.asarray(own[:], object) for own in _word_lists(graph)]
-        return self._bag_cache.of(np.concatenate(words))
+        return self._bag_cache.of([np.asarray(own[:], object) for own in _word_lists(graph)])
 
 
 class _BagCache:
@@ -157,7 +156,7 @@ class _BagCache:
         self._lexicon = lexicon
         self._clear()
 
-    def of(self, words: np.ndarray) -> tuple[Bags, np.ndarray]:
+    def of(self, words: list[np.ndarray]) -> tuple[Bags, np.ndarray]:
         """The bags of the distinct words, and each word's place among them."""
         if len(self._numbers) > _MOST_WORDS_KEPT:
             self._clear()

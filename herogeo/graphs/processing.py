@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import pooch
 
 from data_pipeline.corpus import corpus_digest, is_corpus, read_corpus, read_manifest
@@ -64,7 +65,10 @@ def _entries(corpus: str, shared: dict[str, Any], keep_blank: bool = False) -> I
     documents = read_corpus(corpus, texts=False)
     words, labels = Numbering(), Numbering()
     table = documents.rows.reindex(columns=["id", "label", "split"], fill_value="")
-    for (row, *names), tree in zip(table.itertuples(), documents.trees or [], strict=True):
-        if tree or keep_blank:
-            yield Entry._make([row, *names, numbered(tree, words, labels).tobytes() if tree else b""])
+    records = numbered(documents.parsed_trees(), words, labels)
+    for (row, *names), has_tree in zip(
+        table.itertuples(), cast(np.ndarray, documents.present()), strict=True
+    ):
+        if has_tree or keep_blank:
+            yield Entry._make([row, *names, next(records).tobytes() if has_tree else b""])
     shared |= {"words": list(words), "labels": list(labels)}

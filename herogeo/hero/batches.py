@@ -1,13 +1,16 @@
 """Trees in a network's own numbers, and batches of them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from data_pipeline.arrays import bounds, ranges, slices_within_budget
-from data_pipeline.tree import NodeType, Tree
+from data_pipeline.tree import NodeType, Tree, chunks
+from herogeo.hero.strings import Strings
 from herogeo.learning.records import Records
 from herogeo.nn.lexicon import Bags, Lexicon
 from herogeo.recipes import Ablation
@@ -39,17 +42,25 @@ class Numbering(dict[str, int]):
         self[name] = len(self)
         return self[name]
 
-    def of(self, names: np.ndarray) -> np.ndarray:
-        return np.fromiter(map(self.__getitem__, names.tolist()), np.int32, len(names))
+    def of(self, arrays: Iterable[np.ndarray]) -> np.ndarray:
+        """The numbers of some arrays of names, end to end."""
+        names, codes = Strings.join(arrays)
+        return np.fromiter(map(self.__getitem__, names), np.int32, len(names))[codes]
 
 
-def numbered(tree: Tree, words: Numbering, labels: Numbering) -> np.ndarray:
-    """(nodes,) of NODE."""
-    nodes, is_word = np.empty(len(tree), NODE), tree.node_type == NodeType.WORD
-    nodes["parent"], nodes["type"] = tree.parent, tree.node_type
-    nodes["key"][is_word] = words.of(tree.words)
-    nodes["key"][~is_word] = labels.of(tree.node_label[~is_word])
-    return nodes
+def numbered(trees: Iterable[Tree], words: Numbering, labels: Numbering) -> Iterator[np.ndarray]:
+    """For each tree, (nodes,) of NODE. The label of a word, which is empty, gets a number too."""
+    for chunk in chunks(trees):
+        kinds = np.concatenate([tree.node_type for tree in chunk])
+        keys = labels.of(tree.node_label for tree in chunk)
+        keys[np.flatnonzero(kinds == NodeType.WORD)] = words.of(tree.words for tree in chunk)
+        nodes = np.empty(len(kinds), NODE)
+        nodes["parent"], nodes["key"], nodes["type"] = (
+            np.concatenate([tree.parent for tree in chunk]),
+            keys,
+            kinds,
+        )
+        yield from (nodes[start:end] for start, end in pairwise(accumulate(map(len, chunk), initial=0)))
 
 
 def passages(nodes: np.ndarray, longest: int) -> Iterator[np.ndarray]:
@@ -93,8 +104,7 @@ class NumberedTrees:
         self.origins: list[tuple[int, int]] = []
 
         def records() -> Iterator[np.ndarray]:
-            for number, tree in enumerate(trees):
-                nodes = numbered(tree, words, labels)
+            for number, nodes in enumerate(numbered(trees, words, labels)):
                 if passage_words is None:
                     yield nodes
                     continue
@@ -114,7 +124,7 @@ class NumberedTrees:
         parent = np.where(nodes["parent"] < 0, -1, nodes["parent"] + np.repeat(edges[:-1], np.diff(edges)))
         is_word = node_type == NodeType.WORD
         context = None
-        words, leaf = np.unique(key[is_word], return_inverse=True)
+        leaf, words = pd.factorize(key[is_word])
         if self._context:  # a word with a contextual vector is a leaf of its own
             vectors = [np.load(self._context[member]) for member in members]
             own = ranges(bounds(is_word)[edges[:-1]], np.array([len(part) for part in vectors]))

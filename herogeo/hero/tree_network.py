@@ -173,13 +173,14 @@ class HeroNetwork(Network):
         layer, words = self.recipe.ablate, self.leaves(batch)
         kept = self.counted_nodes(batch)
         if layer == "both":
-            return Encoded(batch, words, kept, np.flatnonzero(kept), words[:0])
+            return Encoded(
+                batch, words, kept, np.flatnonzero(kept), words[:0], words.new_zeros(0, dtype=torch.int64)
+            )
         rest = ablated(batch, layer)
         nodes = self.encode(rest, self.leaves(rest) if layer == "syntax" else words)
         is_inner = batch.node_type >= NodeType.PHRASE
-        return Encoded(
-            batch, words, kept, np.flatnonzero(is_inner & kept), nodes.of(np.flatnonzero(is_inner[kept]))
-        )
+        rows = nodes.row[to_device(np.flatnonzero(is_inner[kept]), words.device)]
+        return Encoded(batch, words, kept, np.flatnonzero(is_inner & kept), nodes.table, rows)
 
     def counted_nodes(self, batch: TreeBatch) -> np.ndarray:
         """(nodes,) bool: those of which a wide readout may read more than their words."""

@@ -18,6 +18,7 @@ from data_pipeline.arrays import bounds, ranges
 from data_pipeline.tree import NodeType
 from herogeo.engines.interface import send, to_device
 from herogeo.hero.batches import TreeBatch
+from herogeo.hero.counting import first_word_key, keys_in, tally
 from herogeo.nn.pooling import PooledFeatures, project
 
 #: It keeps the slope of a square root finite at zero.
@@ -31,7 +32,8 @@ class Encoded(NamedTuple):
     words: Tensor  #: (bags, dim)
     kept: np.ndarray  #: (nodes,) bool: false for the nodes that an ablation leaves out
     inner: np.ndarray  #: the phrases, EDUs and relations that are kept, in order
-    inner_vectors: Tensor  #: (inner, dim)
+    table: Tensor  #: (rows, dim): vectors of nodes
+    inner_rows: Tensor  #: (inner,) each one's row in that table
 
 
 class WideReadout(nn.Module):
@@ -41,7 +43,7 @@ class WideReadout(nn.Module):
         features: the widths of the ReLU layers on words and on inner nodes.
         widths: those of the embedding's two blocks, from the network and from the counts.
         labels: the labels with a number below this are counted.
-        counted: the keys that are counted, as `keys` gives them.
+        counted: the keys that are counted, as `counting.keys_in` gives them.
     """
 
     network_projection: Tensor
@@ -67,8 +69,6 @@ class WideReadout(nn.Module):
         self.register_buffer("count_projection", torch.zeros(len(counted), widths[1]))
         self.register_buffer("count_offset", torch.zeros(widths[1]))
         self._labels = labels
-        #: Keys from here on are rows of the word vectors. Below are labels, and then two kinds of pairs.
-        self.first_word_key = labels + 2 * labels**2
         self._columns = np.full(max(counted, default=0) + 2, -1)
         self._columns[list(counted)] = np.arange(len(counted))
 
@@ -77,8 +77,8 @@ class WideReadout(nn.Module):
         network = project(
             self.roots(*self.sums(encoded, spans)) - self.network_centre, self.network_projection
         )
-        span, column, root = self.shares(encoded.batch, encoded.kept, spans)
-        columns, starts = send([column, np.searchsorted(span, np.arange(len(spans)))], network.device)
+        root, column, edges = self.shares(encoded.batch, encoded.kept, spans)
+        columns, starts = send([column, edges[:-1]], network.device)
         weights = to_device(root, network.device).to(self.count_projection.dtype)
         counts = functional.embedding_bag(
             columns, self.count_projection, starts, mode="sum", per_sample_weights=weights
@@ -88,8 +88,8 @@ class WideReadout(nn.Module):
     def renumbered(self, new_rows: np.ndarray) -> dict[str, Any]:
         """Its settings, for a table of word vectors in which row i has moved to `new_rows[i]`."""
         keys = np.array(self.settings["counted"], np.int64)
-        is_word = keys >= self.first_word_key
-        keys[is_word] = self.first_word_key + new_rows[keys[is_word] - self.first_word_key]
+        first = first_word_key(self._labels)
+        keys[keys >= first] = first + new_rows[keys[keys >= first] - first]
         return self.settings | {"counted": keys.tolist()}
 
     def sums(self, encoded: Encoded, spans: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -97,11 +97,11 @@ class WideReadout(nn.Module):
         words = bounds(encoded.batch.node_type == NodeType.WORD)[spans]
         inner = np.searchsorted(encoded.inner, spans)
         sizes = np.hstack([np.diff(words), np.diff(inner)])
+        places = [encoded.batch.leaf[ranges(words[:, 0], sizes[:, 0])], ranges(inner[:, 0], sizes[:, 1])]
+        leaves, nodes = send(places, encoded.words.device)
         sums = [
-            self.of_words(
-                encoded.words, encoded.batch.leaf[ranges(words[:, 0], sizes[:, 0])], bounds(sizes[:, 0])
-            ),
-            self.of_nodes(encoded.inner_vectors, ranges(inner[:, 0], sizes[:, 1]), bounds(sizes[:, 1])),
+            self.of_words(encoded.words, leaves, bounds(sizes[:, 0])),
+            self.of_nodes(encoded.table, encoded.inner_rows[nodes], bounds(sizes[:, 1])),
         ]
         return torch.cat(sums, 1), to_device(sizes.astype(np.float32), sums[0].device)
 
@@ -114,42 +114,12 @@ class WideReadout(nn.Module):
         """(spans, features): what the network's block is projected from."""
         return (self.means(sums, sizes) + _FLOOR).sqrt()
 
-    def keys(self, batch: TreeBatch, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """All that could be counted in a batch, as keys, and the node that each is credited to.
-
-        A word gives its rows of the word vectors. Any other node gives its label, alone and paired with its
-        parent's. A tag is also paired with the tag before it.
-        """
-        is_word, count = batch.node_type == NodeType.WORD, self._labels
-        label = np.where(kept & ~is_word & (batch.label_id < count), batch.label_id, -1)
-        node = np.flatnonzero(label >= 0)
-        own, parent = label[node], batch.parent[node]
-        has_parent = (parent >= 0) & (label[parent] >= 0)
-        tag = np.flatnonzero(batch.node_type[node] == NodeType.TAG)
-        tree = np.searchsorted(batch.edges, node[tag], side="right")
-        follows = np.flatnonzero(tree[1:] == tree[:-1])
-        bags = batch.bags.take(batch.leaf)
-        found = [
-            (own, node),
-            (count * (1 + own[has_parent]) + label[parent[has_parent]], node[has_parent]),
-            (count * (1 + count + own[tag[follows]]) + own[tag[follows + 1]], node[tag[follows + 1]]),
-            (self.first_word_key + bags.rows, np.repeat(np.flatnonzero(is_word), np.diff(bags.edges))),
-        ]
-        keys, nodes = map(np.concatenate, zip(*found, strict=True))
-        return keys, nodes
-
     def shares(self, batch: TreeBatch, kept: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, ...]:
-        """A sparse (spans, counted) matrix, as rows, columns and values: the root of each count per word."""
-        column, node = self._counted_in(batch, kept)
-        span_of = np.full(len(batch.parent), -1)
-        span_of[ranges(spans[:, 0], np.diff(spans)[:, 0])] = np.repeat(
-            np.arange(len(spans)), np.diff(spans)[:, 0]
-        )
-        inside, width = span_of[node] >= 0, len(self.count_projection) or 1
-        cells, counts = np.unique(span_of[node[inside]] * width + column[inside], return_counts=True)
-        span, column = np.divmod(cells, width)
+        """A sparse (spans, counted) matrix, as CSR's three arrays: the root of each count per word."""
+        columns, of_nodes = self._columns_in(batch, kept)
+        counts, columns, edges = tally(columns, of_nodes[spans], len(self.count_projection))
         words = np.diff(bounds(batch.node_type == NodeType.WORD)[spans])[:, 0]
-        return span, column, np.sqrt(counts / words[span]).astype(np.float32)
+        return np.sqrt(counts / words.repeat(np.diff(edges))).astype(np.float32), columns, edges
 
     @torch.no_grad()
     def contributions(self, encoded: Encoded, direction: Tensor) -> np.ndarray:
@@ -167,7 +137,7 @@ class WideReadout(nn.Module):
         parts = np.zeros(len(batch.parent))
         groups = (
             (self.of_words, encoded.words, batch.leaf, words),
-            (self.of_nodes, encoded.inner_vectors, np.arange(len(encoded.inner)), encoded.inner),
+            (self.of_nodes, encoded.table, encoded.inner_rows.numpy(force=True), encoded.inner),
         )
         features = list(self.settings["features"])
         for (layer, vectors, rows, nodes), slope, term in zip(
@@ -175,18 +145,18 @@ class WideReadout(nn.Module):
         ):
             each = torch.cat([layer.of_each(some) @ slope for some in vectors.split(4096)]).numpy(force=True)
             parts[nodes] += _summing_to(each[rows], float(term.sum()))
-        column, node = self._counted_in(batch, encoded.kept)
+        column, edges = self._columns_in(batch, encoded.kept)
+        column, node = column[column >= 0], np.arange(len(parts)).repeat(np.diff(edges))[column >= 0]
         slopes_of_counts = (self.count_projection @ of_counts).numpy(force=True)
         each = slopes_of_counts[column] / np.sqrt(np.bincount(column)[column] * len(words))
         parts += np.bincount(node, each, len(parts))
         parts[words] -= float(self.count_offset @ of_counts) / len(words)
         return parts
 
-    def _counted_in(self, batch: TreeBatch, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The column and the node of each occurrence of a counted key."""
-        keys, nodes = self.keys(batch, kept)
-        columns = self._columns.take(keys, mode="clip")
-        return columns[columns >= 0], nodes[columns >= 0]
+    def _columns_in(self, batch: TreeBatch, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`keys_in`, with each key as its column, or as -1 if it is not counted."""
+        keys, edges = keys_in(batch, kept, self._labels)
+        return self._columns.take(keys, mode="clip"), edges
 
 
 def _summing_to(values: np.ndarray, total: float) -> np.ndarray:

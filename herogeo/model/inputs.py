@@ -47,7 +47,7 @@ def parsing_for(model: ModelState, documents: Documents) -> Parsing:
     if isinstance(model.method, Hero) and thread_count() > 1:
         # On a first run, a spare core compiles the network's kernels while the parser's compile.
         expect_inference()
-        compile_ahead(compile_pooling)
+        compile_ahead(compile_pooling, False)
     trained, given = model.parser, documents.parser
     name = model.other_parser or trained.name
     can_parse = name in get_args(ParserName)

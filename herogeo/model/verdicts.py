@@ -8,8 +8,7 @@ import numpy as np
 
 from data_pipeline.documents import Documents, some
 from data_pipeline.errors import InputError
-from data_pipeline.language import foreign, wordless
-from data_pipeline.parser.canonical import canonical
+from data_pipeline.language import excerpt, is_foreign, is_wordless
 from data_pipeline.tree import Tree
 from herogeo.engines.threads import own_threads
 from herogeo.hero.classifier import Hero
@@ -19,17 +18,21 @@ from herogeo.model.state import ModelState, whole_network
 from herogeo.nn.context import in_passing
 
 log = logging.getLogger(__name__)
+_WORDLESS, _FOREIGN = "no words", "not English"
 
 
 @in_passing()
 def judge(model: ModelState, part: Documents) -> tuple[np.ndarray, np.ndarray]:
     """Of parsed documents, the probabilities and each row's status. Only an `ok` row has a verdict."""
     statuses = part.rows["status"].to_numpy(object, copy=True)
-    rows = zip(part.rows["text"], statuses, strict=True)
-    texts = [canonical(text).text if status == "ok" else "" for text, status in rows]
-    for status, test in (("no words", wordless), ("not English", foreign)) if model.english else ():
-        if (refused := (statuses == "ok") & test(texts)).any():
-            statuses[refused] = status
+    if model.english:
+        for place, tree in enumerate(part.trees or []):
+            if tree and statuses[place] == "ok":
+                statuses[place] = (
+                    _WORDLESS if is_wordless(tree.words) else _FOREIGN if is_foreign(excerpt(tree)) else "ok"
+                )
+    for status in _WORDLESS, _FOREIGN:
+        if (refused := statuses == status).any():
             log.warning("%s, so not judged: %s", status, some(part.rows["id"][refused]))
     return _probabilities(model, part, statuses == "ok"), statuses
 

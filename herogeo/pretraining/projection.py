@@ -9,6 +9,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from herogeo.engines.threads import map_in_threads
 from herogeo.hero.batches import NumberedTrees, TreeBatch
+from herogeo.hero.counting import keys_in
 from herogeo.hero.tree_network import HeroNetwork
 from herogeo.hero.wide_readout import WideReadout
 
@@ -26,13 +27,14 @@ def fitted_readout(network: HeroNetwork, passages: NumberedTrees, seed: int) -> 
     """The network's readout, with both blocks projected on their principal directions in these passages."""
     trained, random = network.eval().readout, np.random.default_rng(seed)
     assert trained is not None
+    features, labels = trained.settings["features"], trained.settings["labels"]
     sample = np.sort(random.permutation(len(passages.sizes))[:_PASSAGES])
 
     def batches() -> Iterator[TreeBatch]:
         return map(passages.batch, network.passes(passages, sample))
 
     def read(batch: TreeBatch) -> tuple[np.ndarray, np.ndarray]:
-        keys, _ = trained.keys(batch, network.counted_nodes(batch))
+        keys, _ = keys_in(batch, network.counted_nodes(batch), labels)
         return trained.roots(*trained.sums(network.encoded(batch), batch.spans())).numpy(force=True), keys
 
     roots, keys = map(np.concatenate, zip(*map_in_threads(read, batches()), strict=True))
@@ -42,13 +44,12 @@ def fitted_readout(network: HeroNetwork, passages: NumberedTrees, seed: int) -> 
         min(width, len(sample) - 1, most)
         for width, most in zip(WIDTHS, (roots.shape[1], len(counted)), strict=True)
     ]
-    features, labels = trained.settings["features"], trained.settings["labels"]
     readout = WideReadout(network.recipe.dim, features, widths, labels, counted)
     readout.of_words, readout.of_nodes = trained.of_words, trained.of_nodes
 
-    def shares(batch: TreeBatch) -> sparse.coo_array:
-        row, column, root = readout.shares(batch, network.counted_nodes(batch), batch.spans())
-        return sparse.coo_array((root, (row, column)), (len(batch.edges) - 1, len(counted)))
+    def shares(batch: TreeBatch) -> sparse.csr_array:
+        arrays = readout.shares(batch, network.counted_nodes(batch), batch.spans())
+        return sparse.csr_array(arrays, (len(batch.edges) - 1, len(counted)))
 
     blocks = roots, sparse.vstack(list(map(shares, batches()))).toarray()
     # A short passage's features are noisy, so passages count by their size.

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_pipeline.language import foreign, wordless
+from data_pipeline.language import excerpt, is_foreign, is_wordless
+from data_pipeline.parsing import Parsing
 from data_pipeline.readers import read_dataset
 
 # Model-written: a headline, a short sentence and a longer one.
@@ -99,8 +100,8 @@ FOREIGN = {
 def test_sentences_and_articles_in_other_languages(language):
     headline, *sentences = FOREIGN[language]
     texts = [*sentences, sentences[0].upper(), " ".join(sentences * 20) + " https://example.org/the-news"]
-    assert foreign(texts).all()
-    assert foreign([headline])[0] or language in ("pt", "sw")
+    assert all(map(is_foreign, [*texts, *map(excerpt, Parsing().parse(texts))]))
+    assert is_foreign(headline) or language in ("pt", "sw")
 
 
 def test_english_of_any_style_and_texts_too_short_to_tell():
@@ -112,20 +113,26 @@ def test_english_of_any_style_and_texts_too_short_to_tell():
         f"{FOREIGN['es'][2]} {article * 3}",
         *("Angela Merkel", "Yes", "", "1234 !?", "👍"),
     ]
-    assert not foreign([*texts, *read_dataset("sample").rows["text"]]).any()
+    texts += read_dataset("sample").rows["text"].tolist()
+    assert not any(map(is_foreign, [*texts, *map(excerpt, filter(None, Parsing().parse(texts)))]))
+
+
+def test_the_excerpt_of_a_short_text_is_all_that_a_reader_sees():
+    (tree,) = Parsing().parse(["<p>Don’t   ask @juan_perez: it's at https://t.co/aZ3kq.</p>"])
+    assert excerpt(tree).strip() == "Don't ask @juan_perez: it's at https://t.co/aZ3kq."
 
 
 def test_texts_without_a_letter():
-    assert wordless(["", "?!", "12:30 👍", "\u200b\0", "a", "疫"]).tolist() == [True] * 4 + [False] * 2
+    assert is_wordless(["", "?!", "12:30 👍", "\u200b\0"])
+    assert not is_wordless(["1", "a"]) and not is_wordless(["疫"])
 
 
-@given(st.lists(st.text(st.characters()), max_size=4))
-def test_any_text_gets_an_answer_of_its_own(texts):
-    assert foreign(texts).tolist() == [foreign([text])[0] for text in texts]
-    assert not (foreign(texts) & wordless(texts)).any()
+@given(st.text(st.characters()))
+def test_no_text_is_both_foreign_and_wordless(text):
+    assert not (is_foreign(text) and is_wordless([text]))
 
 
 @pytest.mark.parametrize("name", ["constraint", "liar", "coaid", "recovery"])
 def test_false_alarms_are_rare(real_data, name):
     rows = read_dataset(name).rows
-    assert foreign(rows.get("title", rows["text"])).mean() < 0.002
+    assert rows.get("title", rows["text"]).map(is_foreign).mean() < 0.002

@@ -122,7 +122,7 @@ def backward(
 def add_rows(table: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
     """`table[rows[i]] += values[i]` for each i."""
     for place in range(len(rows)):
-        _fetch_row(table, rows, place)
+        fetch_row(table, rows, place + _LEAD)
         blend(table[rows[place]], values[place], _ONE, True)
 
 
@@ -152,15 +152,16 @@ def _soon(part: int, weight: np.ndarray, is_uncached: bool, tape: np.ndarray) ->
 @kernel
 def _gather(out: np.ndarray, table: np.ndarray, rows: np.ndarray) -> None:
     for place in range(len(rows)):
-        _fetch_row(table, rows, place)
+        fetch_row(table, rows, place + _LEAD)
         blend(out[place], table[rows[place]], _ONE, False)
 
 
 @inlined
-def _fetch_row(table: np.ndarray, rows: np.ndarray, place: int) -> None:
-    if place + _LEAD < len(rows):
+def fetch_row(table: np.ndarray, rows: np.ndarray, place: int) -> None:
+    """Prefetch `table[rows[place]]`, if there is such a place."""
+    if place < len(rows):
         for column in range(0, table.shape[1], LINE // 4):
-            fetch(table, rows[place + _LEAD], column)
+            fetch(table, rows[place], column)
 
 
 @kernel

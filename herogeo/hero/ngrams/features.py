@@ -15,7 +15,7 @@ import numpy as np
 from data_pipeline.arrays import bounds, ranges
 from data_pipeline.parser.pieces import composed, shape
 from data_pipeline.tree import Tree
-from herogeo.hero.ngrams.strings import Strings
+from herogeo.hero.strings import Strings
 
 WORDS, STYLE, LETTERS, SYNTAX, LOOKS = VIEWS = range(5)
 #: A key is a view's number, followed by this many bits of a hash.

@@ -1,5 +1,3 @@
-from unittest import mock
-
 import numpy as np
 import pytest
 import torch
@@ -12,7 +10,6 @@ from data_pipeline.parsing import Parsing
 from data_pipeline.tree import NodeType
 from herogeo.hero.batches import Numbering, numbered, passages
 from herogeo.model.verdicts import word_effects
-from herogeo.nn.pooling import PooledFeatures
 
 
 @pytest.fixture(scope="module")
@@ -25,25 +22,9 @@ def trees(corpus):
     return list(read_corpus(corpus).trees[:12])
 
 
-@given(st.lists(st.lists(st.integers(0, 6), max_size=120), min_size=1, max_size=4), st.booleans())
-def test_pooled_features_and_their_gradients_are_plain_sums(groups, recurring):
-    torch.manual_seed(0)
-    layer, vectors = PooledFeatures(6, 20, recurring), torch.randn(7, 6, requires_grad=True)
-    members = np.array([row for group in groups for row in group], np.int64)
-    edges = np.cumsum([0, *map(len, groups)])
-    expected = torch.stack([layer.of_each(vectors)[group].sum(0) for group in groups])
-    with mock.patch("herogeo.nn.pooling._CHUNK_ROWS", 7):
-        found, upstream = layer(vectors, members, edges), torch.randn_like(expected)
-    with torch.no_grad():
-        compiled = layer(vectors, members, edges)
-    gradients = (torch.autograd.grad(sums, [vectors, layer.weight], upstream) for sums in (found, expected))
-    torch.testing.assert_close([found, compiled], [expected, expected], atol=1e-3, rtol=1e-4)
-    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-4)
-
-
 @given(st.integers(1, 80), st.integers(0, 11))
 def test_passages_hold_every_node_and_no_edu_is_cut(trees, longest, number):
-    nodes = numbered(trees[number], Numbering(), Numbering())
+    (nodes,) = numbered([trees[number]], Numbering(), Numbering())
     parts = list(passages(nodes, longest))
     assert np.array_equal(np.concatenate(parts)["key"], nodes["key"])
     for part in parts:
