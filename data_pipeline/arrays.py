@@ -44,6 +44,14 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.arange(edges[-1]) + np.repeat(starts - edges[:-1], lengths)
 
 
+def run_lengths(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The value and the length of each run: [4, 4, 7] gives [4, 7] and [2, 1]."""
+    is_edge = np.ones(len(values) + 1, bool)
+    np.not_equal(values[1:], values[:-1], out=is_edge[1:-1])
+    edges = np.flatnonzero(is_edge)
+    return values[edges[:-1]], edges[1:] - edges[:-1]
+
+
 def within_budget(items: Iterable[Item], size: Callable[[Item], int], budget: int) -> Iterator[list[Item]]:
     """Consecutive items in lists whose sizes add up to `budget` at most. A larger item stands alone."""
     chunk: list[Item] = []

@@ -20,7 +20,7 @@ from texts import pretraining_texts
 import herogeo
 from data_pipeline.parsing import Parsing
 from data_pipeline.splits.copies import signatures
-from herogeo.learning.minibatch import SCALES, WEIGHTS
+from herogeo.learning.weight_files import SCALES, WEIGHTS
 from herogeo.model.model import Model
 
 TEACHER = "distilbert/distilroberta-base"

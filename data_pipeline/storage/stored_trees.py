@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import pairwise, starmap
 from pathlib import Path
 from typing import Any, NamedTuple, overload
 
@@ -66,11 +67,10 @@ class StoredTrees(Sequence[Tree | None]):
     def __getitem__(self, place: int | slice) -> "Tree | StoredTrees | None":
         if isinstance(place, slice):
             return self.take(place)
-        return self._reader.tree(self._rows[place], keep=True)
+        return next(self._reader.trees(self._rows[[place]], keep=True))
 
     def __iter__(self) -> Iterator[Tree | None]:
-        shuffled = bool((np.diff(self._rows) < 0).any())
-        return (self._reader.tree(row, keep=shuffled) for row in self._rows)
+        return self._reader.trees(self._rows, keep=bool((np.diff(self._rows) < 0).any()))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
@@ -83,6 +83,10 @@ class StoredTrees(Sequence[Tree | None]):
         index = places if isinstance(places, slice | np.ndarray) else np.array(places, np.int64)
         return StoredTrees(self._reader, self._rows[index], self.present[index])
 
+    def pieces(self) -> Iterator["StoredTrees"]:
+        """The same trees in runs that each lie in one row group, for threads to read side by side."""
+        return map(self.take, self._reader.runs(self._rows))
+
     def digest(self) -> str:
         """A digest of these rows, made from their shards' digests."""
         return digest([shard.digest for shard in self._reader.holding(self._rows)], self._rows)
@@ -94,19 +98,25 @@ class Reader:
     def __init__(self, shards: Sequence[Shard]) -> None:
         self._shards = list(shards)
         self._starts = np.array([shard.start for shard in shards])
-        groups = sum(len(shard.groups) for shard in shards)
+        groups = [(shard, number) for shard in shards for number in range(len(shard.groups))]
+        self._paths = [shard.path for shard, _ in groups]
+        self._firsts = np.array([shard.start + shard.groups[number] for shard, number in groups], np.int64)
+        self._latest = lru_cache(1)(lambda group: Shard.read_group(*groups[group]))
         size = sum(shard.size for shard in shards)
-        listed = self._shards
-        self._latest = lru_cache(1)(lambda shard, group: listed[shard].read_group(group))
-        self._kept = lru_cache(_CACHED_BYTES * groups // max(size, 1))(self._latest)
+        self._kept = lru_cache(_CACHED_BYTES * len(groups) // max(size, 1))(self._latest)
 
-    def tree(self, row: int, keep: bool) -> Tree | None:
-        """The checked tree of a row. With `keep`, its row group is cached for random access."""
-        number = int(self._starts.searchsorted(row, "right")) - 1
-        shard = self._shards[number]
-        group = int(shard.groups.searchsorted(row - shard.start, "right")) - 1
-        tree = (self._kept if keep else self._latest)(number, group)[row - shard.start - shard.groups[group]]
-        return tree.check(f"{shard.path} is damaged") if len(tree) else None
+    def runs(self, rows: np.ndarray) -> Iterator[slice]:
+        """The runs of these rows that lie in one row group."""
+        starts = np.flatnonzero(np.diff(self._firsts.searchsorted(rows, "right"), prepend=-1))
+        return starmap(slice, pairwise([*starts.tolist(), len(rows)]))
+
+    def trees(self, rows: np.ndarray, keep: bool) -> Iterator[Tree | None]:
+        """The checked tree of each row. With `keep`, row groups are cached for random access."""
+        for run in self.runs(rows):
+            number = int(self._firsts.searchsorted(rows[run.start], "right")) - 1
+            group, name = (self._kept if keep else self._latest)(number), f"{self._paths[number]} is damaged"
+            for tree in map(group.__getitem__, (rows[run] - self._firsts[number]).tolist()):
+                yield tree.check(name) if len(tree) else None
 
     def holding(self, rows: np.ndarray) -> list[Shard]:
         """The shards with those rows. One whose manifest gave no digest is read for it, once."""

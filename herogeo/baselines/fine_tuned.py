@@ -9,10 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from data_pipeline.documents import Documents
-from herogeo.baselines.text_encoder import TextEncoder, Tokenized, read_classifier, save_classifier
+from herogeo.baselines.text_encoder import TextEncoder, Tokenized
 from herogeo.baselines.vocabulary import canonical_texts
 from herogeo.learning.method import Task
 from herogeo.learning.minibatch import Network
+from herogeo.learning.weight_files import read_weights, write_weights
 from herogeo.nn.hub import HubModel, fastest_dtype
 from herogeo.recipes import Recipe
 
@@ -54,11 +55,11 @@ class FineTuned(Network):
     def save(self, folder: Path) -> None:
         self.encoder.tokenizer.save_pretrained(folder)
         self.encoder.transformer.save_pretrained(folder)
-        save_classifier(self.classifier, self.shape, folder)
+        write_weights(self.classifier, self.shape, folder)
 
     @classmethod
     def load(cls, folder: Path, recipe: Recipe) -> Self:
-        weights, shape = read_classifier(folder)
+        weights, shape = read_weights(folder)
         network = cls(recipe, HubModel(recipe.leaves, folder, shape["revision"]), shape["classes"])
         network.classifier.load_state_dict(weights)
         return network

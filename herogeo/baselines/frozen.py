@@ -13,10 +13,11 @@ from torch import nn
 from data_pipeline.documents import Documents
 from data_pipeline.jobs.progress import progress_bar
 from data_pipeline.storage.digests import digest
-from herogeo.baselines.text_encoder import TextEncoder, read_classifier, save_classifier
+from herogeo.baselines.text_encoder import TextEncoder
 from herogeo.baselines.vocabulary import canonical_texts
 from herogeo.engines.interface import to_device
 from herogeo.learning.method import Method, Task
+from herogeo.learning.weight_files import read_weights, write_weights
 from herogeo.nn.hub import HubModel, fastest_dtype
 from herogeo.recipes import Recipe
 
@@ -78,11 +79,11 @@ class Frozen(nn.Module, Method):
 
     def save(self, folder: Path) -> None:
         shape = {"classes": self.classifier.out_features, "last_layer": self.last_layer}
-        save_classifier(self.classifier, shape | {"revision": self.source.revision}, folder)
+        write_weights(self.classifier, shape | {"revision": self.source.revision}, folder)
 
     @classmethod
     def load(cls, folder: Path, recipe: Recipe) -> Self:
-        weights, shape = read_classifier(folder)
+        weights, shape = read_weights(folder)
         method = cls(recipe, HubModel.locate(recipe.leaves, shape.pop("revision")), **shape)
         method.classifier.load_state_dict(weights)
         return method

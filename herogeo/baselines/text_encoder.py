@@ -1,24 +1,18 @@
 """A pretrained transformer from the Hugging Face hub as an encoder of whole texts."""
 
-import json
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from data_pipeline.arrays import slices_within_budget
 from herogeo.engines.interface import to_device
-from herogeo.learning.minibatch import WEIGHTS
 from herogeo.nn.hub import HubModel
 
 log = logging.getLogger(__name__)
-_SHAPE = "network.json"
 
 
 @dataclass
@@ -67,14 +61,3 @@ class TextEncoder(nn.Module):
         layers = len(found.hidden_states) - 1
         states = torch.stack([found.hidden_states[max(2 * layers // 3, 1)], found.last_hidden_state], dim=1)
         return (states.float() * mask[:, None, :, None]).sum(2) / mask.sum(1)[:, None, None]
-
-
-def save_classifier(classifier: nn.Module, shape: dict[str, Any], folder: Path) -> None:
-    """Save the layer above an encoder, with the JSON values that are needed to make it again."""
-    save_file(classifier.state_dict(), folder / WEIGHTS)
-    (folder / _SHAPE).write_text(json.dumps(shape))
-
-
-def read_classifier(folder: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """The weights and the values that `save_classifier` saved."""
-    return load_file(folder / WEIGHTS), json.loads((folder / _SHAPE).read_text("utf-8"))

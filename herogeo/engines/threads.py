@@ -10,12 +10,12 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache, lru_cache, partial
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Generic, Self, TypeVar
 
 import torch
 from threadpoolctl import ThreadpoolController
@@ -34,6 +34,8 @@ class _ThreadState(threading.local):
 
 
 _state = _ThreadState()
+#: Within the work of a `Background`: set once its result is no longer wanted.
+_abandoned = ContextVar("abandoned", default=threading.Event())  # noqa: B039
 
 
 def use_threads(count: int | None) -> None:
@@ -88,7 +90,7 @@ def stream_in_threads(
             yield from map(function, chain(first, rest))
             return
         function = partial(_call, function, torch.is_inference_mode_enabled(), torch.is_grad_enabled())
-        pool = ThreadPoolExecutor(count, "herogeo", initializer=_work_alone)
+        pool = ThreadPoolExecutor(count, "herogeo", initializer=_start_thread)
         waiting = deque[Future[Result]]()
         try:
             for item in chain(first, rest):
@@ -99,6 +101,33 @@ def stream_in_threads(
                 yield waiting.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+class Background(Generic[Result]):
+    """Work that may fill the time in which other work leaves a core idle. Use it within `own_threads`.
+
+    On leaving its `with` block, unfinished work stops at its next item of `map_in_threads`.
+    """
+
+    def __init__(self, work: Callable[[], Result]) -> None:
+        #: Gives the work's result: it waits if the work was started, and otherwise does it.
+        self.result = self._work = work
+        self._abandoned = threading.Event()
+        self._pool = ThreadPoolExecutor(1, "herogeo-background", partial(_start_thread, thread_count()))
+
+    def start(self) -> None:
+        """Begin on another thread, if there may be one."""
+        if thread_count() > 1:
+            context = copy_context()
+            context.run(_abandoned.set, self._abandoned)
+            self.result = self._pool.submit(context.run, self._work).result
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._abandoned.set()
+        self._pool.shutdown()
 
 
 def side_by_side(work: Callable[[int], Result], count: int) -> list[Result]:
@@ -118,12 +147,14 @@ def _standing_pool(process: int) -> ThreadPoolExecutor:
 
 
 def _call(function: Callable[[Item], Result], inference: bool, gradients: bool, item: Item) -> Result:
+    if _abandoned.get().is_set():
+        raise CancelledError
     with torch.inference_mode(inference), torch.set_grad_enabled(gradients):
         return function(item)
 
 
-def _work_alone() -> None:
-    _state.count = 1
+def _start_thread(for_herogeo: int = 1) -> None:
+    _state.count = for_herogeo
     torch.set_num_threads(1)
 
 

@@ -1,7 +1,10 @@
 """HERO as a method: the tree network and, in the default recipe, an n-gram term beside it."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import asdict, replace
-from itertools import chain
+from functools import partial
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,15 +16,18 @@ from torch import nn
 from data_pipeline.arrays import within_budget
 from data_pipeline.documents import Documents
 from data_pipeline.splits import families, make_folds, shares_groups
+from data_pipeline.storage.stored_trees import StoredTrees
 from data_pipeline.tree import Tree
 from herogeo.engines.cpu.fused import expect_training
-from herogeo.engines.threads import own_threads
+from herogeo.engines.threads import Background, own_threads, stream_in_threads
 from herogeo.hero.attribution import word_effects
 from herogeo.hero.ngrams import NGrams
 from herogeo.hero.ngrams.fitting import fit_ngrams
 from herogeo.hero.tree_network import HeroNetwork
 from herogeo.learning.method import Method, Task
 from herogeo.learning.metrics import softmax, temperature
+from herogeo.learning.minibatch import fit
+from herogeo.nn.context import ContextLayer
 from herogeo.recipes import Recipe
 
 _NGRAMS = "ngrams.safetensors"
@@ -54,11 +60,14 @@ class Hero(nn.Module, Method):
         recipe = task.recipe
         if recipe.tree and recipe.aggregator == "bigru" and task.device == "cpu":
             expect_training(recipe.dim, recipe.bfloat16)
-        network, report = HeroNetwork.fit(task) if recipe.tree else (HeroNetwork.untrained(task), {})
-        if not recipe.ngrams:
-            return cls(network), report
-        rows = _linked_rows(task)
-        ngrams, of_ngrams = _fit_ngrams(network, task, rows)
+        network, rows = HeroNetwork.untrained(task).to(task.device), _linked_rows(task)
+        with Background(partial(_fit_ngrams, task, rows, network.context)) as fitting:
+            # The steps leave a core idle between their kernels. A hub encoder serves one thread at a time.
+            meanwhile = fitting.start if recipe.ngrams and not network.context else None
+            report = fit(network, task, meanwhile) if recipe.tree else {}
+            if not recipe.ngrams:
+                return cls(network), report
+            ngrams, of_ngrams = fitting.result()
         share, scale, of_tree = 0.0, 0.0, report.get("logits", 0)
         if recipe.tree:
             sample_size = len(set(families(rows[len(task.train) :])))
@@ -73,7 +82,11 @@ class Hero(nn.Module, Method):
     def scores(self, documents: Documents) -> np.ndarray:
         trees = documents.parsed_trees()
         logits: Any = self.network.scores(documents) if self.network.recipe.tree else 0
-        return logits + self.ngrams.logits(trees, self.network.pooled(trees)) if self.ngrams else logits
+        return (
+            logits + self.ngrams.logits(trees, _pooled(self.network.context, trees))
+            if self.ngrams
+            else logits
+        )
 
     def word_effects(self, tree: Tree, target: int) -> np.ndarray:
         """(words,): each word's part in the target's logit, less the mean of the other classes'."""
@@ -101,13 +114,24 @@ class Hero(nn.Module, Method):
 def _prepared(task: Task) -> Task:
     """With the training trees in memory if they are few, larger batches if they are short, and weights."""
     recipe, count = task.recipe, len(task.train)
-    first = next(within_budget(task.train.parsed_trees(), len, _NODES_IN_MEMORY))
+    first = _first_trees(task.train)
     # A step has a fixed cost for each label's weights, which a few short texts would not repay.
     wanted = int(recipe.batch_words / np.mean([len(tree.words) for tree in first]))
     batch_size = max(recipe.batch_size, min(wanted, count // _FEWEST_STEPS))
-    train = replace(task.train, trees=first) if len(first) == count else task.train
-    recipe = replace(recipe, batch_size=batch_size)
-    return replace(task, train=train, recipe=recipe, importance=_importance(task))
+    if len(first) == count:
+        task = replace(task, train=replace(task.train, trees=first))
+        if len(held_out := _first_trees(task.validation)) == len(task.validation):
+            task = replace(task, validation=replace(task.validation, trees=held_out))
+    return replace(task, recipe=replace(recipe, batch_size=batch_size), importance=_importance(task))
+
+
+def _first_trees(documents: Documents) -> list[Tree]:
+    """As many as may stay in memory."""
+    trees = documents.parsed_trees()
+    with closing(
+        stream_in_threads(list, trees.pieces() if isinstance(trees, StoredTrees) else [trees])
+    ) as read:
+        return next(within_budget(chain.from_iterable(read), len, _NODES_IN_MEMORY))
 
 
 def _importance(task: Task) -> np.ndarray | None:
@@ -145,15 +169,20 @@ def _linked_rows(task: Task) -> pd.DataFrame:
     return rows.drop(columns="group") if shares_groups(rows, "validation") else rows
 
 
-def _fit_ngrams(network: HeroNetwork, task: Task, rows: pd.DataFrame) -> tuple[NGrams, np.ndarray]:
+def _fit_ngrams(task: Task, rows: pd.DataFrame, context: ContextLayer | None) -> tuple[NGrams, np.ndarray]:
     """The term, and logits for the validation part from SVMs that did not learn from it."""
     parts = [task.train, task.validation] if task.validation_is_spare else [task.train]
     gold, trees = np.concatenate([task.gold(part) for part in parts]), [part.parsed_trees() for part in parts]
     folds = make_folds(rows[: len(gold)], _FOLDS, task.recipe.seed)
     if any(len(set(folds[gold == one])) < 2 for one in set(gold)):  # a class that is all one group
         folds = make_folds(rows[: len(gold)].drop(columns="group", errors="ignore"), _FOLDS, task.recipe.seed)
-    ngrams, logits = fit_ngrams(trees, network.pooled(chain(*trees)), gold, folds, task.recipe.seed)
+    ngrams, logits = fit_ngrams(trees, _pooled(context, chain(*trees)), gold, folds, task.recipe.seed)
     if task.validation_is_spare:
         return ngrams, logits[len(task.train) :]
     held_out = task.validation.parsed_trees()
-    return ngrams, ngrams.logits(held_out, network.pooled(held_out))
+    return ngrams, ngrams.logits(held_out, _pooled(context, held_out))
+
+
+def _pooled(context: ContextLayer | None, trees: Iterable[Tree]) -> Iterator[np.ndarray]:
+    """Each tree's contextual vector as a whole; empty without contextual leaves."""
+    return context.pooled(trees) if context else repeat(np.zeros(0, np.float32))

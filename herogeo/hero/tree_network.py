@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
-from itertools import repeat
 from typing import Any, Self, cast
 
 import numpy as np
@@ -124,10 +123,6 @@ class HeroNetwork(Network):
         """The trees in order, as many at a time as fit a pass."""
         numbered = self._numbered(trees)
         return map(numbered.batch, self.passes(numbered, np.arange(len(numbered.sizes))))
-
-    def pooled(self, trees: Iterable[Tree]) -> Iterator[np.ndarray]:
-        """Each tree's contextual vector as a whole; empty without contextual leaves."""
-        return self.context.pooled(trees) if self.context else repeat(np.zeros(0, np.float32))
 
     def forward(self, batch: TreeBatch) -> Tensor:
         """(trees, classes): the logits."""

@@ -62,7 +62,7 @@ class WideReadout(nn.Module):
             "counted": counted,
         }
         self.dim = sum(widths)
-        self.of_words = PooledFeatures(dim, features[0], recurring=True)
+        self.of_words = PooledFeatures(dim, features[0])
         self.of_nodes = PooledFeatures(dim, features[1])
         self.register_buffer("network_projection", torch.zeros(sum(features), widths[0]))
         self.register_buffer("network_centre", torch.zeros(sum(features)))
@@ -100,8 +100,8 @@ class WideReadout(nn.Module):
         places = [encoded.batch.leaf[ranges(words[:, 0], sizes[:, 0])], ranges(inner[:, 0], sizes[:, 1])]
         leaves, nodes = send(places, encoded.words.device)
         sums = [
-            self.of_words(encoded.words, leaves, bounds(sizes[:, 0])),
-            self.of_nodes(encoded.table, encoded.inner_rows[nodes], bounds(sizes[:, 1])),
+            self.of_words(encoded.words, leaves, sizes[:, 0]),
+            self.of_nodes(encoded.table, encoded.inner_rows[nodes], sizes[:, 1]),
         ]
         return torch.cat(sums, 1), to_device(sizes.astype(np.float32), sums[0].device)
 

@@ -63,13 +63,10 @@ class Adam:
         self.state: dict[str, Tensor] = {}
         for name, weight in weights.items():
             steps = weight.new_zeros((), dtype=torch.float32)
-            slot = _Slot(weight, torch.zeros_like(weight), torch.zeros_like(weight), steps, lr_scale(name))
+            slot = _Slot(weight, _zeros_like(weight), _zeros_like(weight), steps, lr_scale(name))
             self._slots.append(slot)
             self.state |= {f"{name}.steps": steps, f"{name}.mean": slot.mean, f"{name}.square": slot.square}
-        self._is_compiled = all(
-            weight.is_cpu and weight.dtype == torch.float32 and weight.is_contiguous()
-            for weight in weights.values()
-        )
+        self._is_compiled = all(map(_can_compile, weights.values()))
 
     @torch.no_grad()
     def step(self, lr: float) -> None:
@@ -81,6 +78,17 @@ class Adam:
                 (sparse if gradient.is_sparse else dense).append((slot, gradient))
                 slot.weight.grad = None
         (_compiled_step if self._is_compiled else _torch_step)(dense, sparse, lr, self._clip)
+
+
+def _can_compile(weight: Tensor) -> bool:
+    return weight.is_cpu and weight.dtype == torch.float32 and weight.is_contiguous()
+
+
+def _zeros_like(weight: Tensor) -> Tensor:
+    """NumPy's zeros cost nothing until they are written, which the first steps do on all threads."""
+    if _can_compile(weight):
+        return torch.from_numpy(np.zeros(weight.shape, np.float32))
+    return torch.zeros_like(weight)
 
 
 def _compiled_step(dense: _Updates, sparse: _Updates, lr: float, clip: float) -> None:

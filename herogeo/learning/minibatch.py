@@ -1,10 +1,9 @@
 """The one training loop: Adam over minibatches, with the last epoch kept, or the best on validation."""
 
-import json
 import logging
 import math
 from abc import abstractmethod
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
@@ -13,7 +12,6 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from data_pipeline.arrays import slices_within_budget
@@ -26,13 +24,10 @@ from herogeo.learning.adam import Adam
 from herogeo.learning.checkpoints import Checkpoint
 from herogeo.learning.method import Method, Task
 from herogeo.learning.metrics import score, softmax
+from herogeo.learning.weight_files import read_weights, write_weights
 from herogeo.recipes import Recipe
 
 log = logging.getLogger(__name__)
-WEIGHTS = "weights.safetensors"
-_SHAPE = "network.json"
-#: The name of a weight that is stored in bytes ends with this for the scales of its rows.
-SCALES = ".scales"
 
 
 class Examples(Protocol):
@@ -108,16 +103,12 @@ class Network(nn.Module, Method):
         return torch.cat([self(examples.batch(part)) for part in parts]).numpy(force=True)
 
     def save(self, folder: Path) -> None:
-        (folder / WEIGHTS).write_bytes(save(self.state_dict()))
-        (folder / _SHAPE).write_text(json.dumps(self.shape))
+        write_weights(self, self.shape, folder)
 
     @classmethod
     def load(cls, folder: Path, recipe: Recipe) -> Self:
-        """A weight may be stored in half precision, or in bytes with a scale for each row."""
-        network = cls(recipe, **json.loads((folder / _SHAPE).read_text("utf-8")))
-        weights = load_file(folder / WEIGHTS)
-        for name in [name.removesuffix(SCALES) for name in weights if name.endswith(SCALES)]:
-            weights[name] = weights[name] * weights.pop(name + SCALES).float()
+        weights, shape = read_weights(folder)
+        network = cls(recipe, **shape)
         network.load_state_dict(weights)
         return network
 
@@ -141,7 +132,7 @@ class _Pass(NamedTuple):
     ends_step: bool
 
 
-def fit(network: Network, task: Task) -> dict[str, Any]:
+def fit(network: Network, task: Task, before_steps: Callable[[], None] | None = None) -> dict[str, Any]:
     """Train the network, and leave it at the epoch to keep.
 
     The result has that epoch's number (`best_epoch`), its `logits` for the validation part, and every
@@ -168,6 +159,8 @@ def fit(network: Network, task: Task) -> dict[str, Any]:
     tensors = {"now": network.state_dict(), "kept": kept, "adam": adam.state}
     checkpoint = Checkpoint(task.checkpoint, tensors | {"epoch": {"loss": loss, "logits": logits}})
     at = _Position(**checkpoint.restore())
+    if before_steps:
+        before_steps()
     with progress_bar(task.show_progress) as progress:
         bar = progress.add_task("training", total=steps, completed=at.step)
         while len(at.history) < epochs and not 0 < recipe.patience <= len(at.history) - at.kept_epoch:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
+from herogeo.learning.weight_files import SHAPE
 from herogeo.recipes import HERO
 
 FORMAT = 4
@@ -36,7 +37,7 @@ def _from_1(folder: Path, settings: dict[str, Any]) -> None:
     recipe["readout"] = "nodes" if recipe.pop("read_all_nodes") else "root"
     lexicon = json.loads((folder / "lexicon.json").read_text("utf-8"))
     shape = {"lexicon": lexicon, "labels": settings["node_labels"], "classes": len(settings["classes"])}
-    (folder / "network.json").write_text(json.dumps(shape))
+    (folder / SHAPE).write_text(json.dumps(shape))
     with _arrays(folder / "weights.safetensors") as weights:
         weights["words.weight"] = weights.pop("words")
 
@@ -76,6 +77,6 @@ def _arrays(file: Path) -> Iterator[dict[str, np.ndarray]]:
 @contextmanager
 def _shape(folder: Path) -> Iterator[dict[str, Any]]:
     """The contents of network.json, to be changed in place."""
-    shape = json.loads((folder / "network.json").read_text("utf-8"))
+    shape = json.loads((folder / SHAPE).read_text("utf-8"))
     yield shape
-    (folder / "network.json").write_text(json.dumps(shape))
+    (folder / SHAPE).write_text(json.dumps(shape))

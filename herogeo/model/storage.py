@@ -2,7 +2,8 @@
 
 import json
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 from data_pipeline.errors import InputError
 from data_pipeline.parsing import ParserInfo
 from data_pipeline.storage.files import check_unused, opening, read_versioned, replacing
-from herogeo.learning.minibatch import WEIGHTS
+from herogeo.learning.weight_files import WEIGHTS
 from herogeo.model.methods import method_of
 from herogeo.model.migrations import FORMAT, up_to_date
 from herogeo.recipes import Recipe
@@ -32,7 +33,7 @@ def write(fields: dict[str, Any], folder: Path) -> None:
         staged.mkdir()
         fields["method"].save(staged)
         (staged / _SEEN).write_text(json.dumps(fields["seen"]))
-        settings["checksums"] = {file.name: _checksum(file.read_bytes()) for file in sorted(staged.iterdir())}
+        settings["checksums"] = {file.name: _checksum_of_file(file) for file in sorted(staged.iterdir())}
         settings["checksums"][_SETTINGS] = _checksum_of_settings(settings)
         (staged / _SETTINGS).write_text(json.dumps(settings, indent=1))
 
@@ -46,7 +47,7 @@ def read(folder: Path, aggregator: Callable[[int], Any] | None = None) -> dict[s
     with opening(f"the model {folder}", "Copy or train it again."), torch.random.fork_rng(devices=[]):
         settings = read_versioned(folder / _SETTINGS, FORMAT)
         _check_unchanged(folder, settings)
-        digest = _checksum((folder / (_SETTINGS if "checksums" in settings else WEIGHTS)).read_bytes())
+        digest = _checksum_of_file(folder / (_SETTINGS if "checksums" in settings else WEIGHTS))
         with up_to_date(folder, settings) as files:
             recipe = Recipe(**_with_aggregator(settings["recipe"], aggregator, folder))
             method = method_of(recipe).load(files, recipe)
@@ -63,8 +64,12 @@ def _check_unchanged(folder: Path, settings: dict[str, Any]) -> None:
     """Before format 4 the settings have no checksum, so their sense is checked too."""
     checksums = settings["checksums"] if settings["format"] > 1 else {}
     for name, checksum in checksums.items():
-        content = None if name == _SETTINGS else (folder / Path(name).name).read_bytes()
-        if checksum != (_checksum_of_settings(settings) if content is None else _checksum(content)):
+        found = (
+            _checksum_of_settings(settings)
+            if name == _SETTINGS
+            else _checksum_of_file(folder / Path(name).name)
+        )
+        if checksum != found:
             raise ValueError(f"{name} is not as it was saved")
     is_sorted = settings["classes"] == sorted(set(settings["classes"]))
     if not (is_sorted and 0 < settings.get("temperature", 1) < float("inf")):
@@ -88,8 +93,13 @@ def _with_aggregator(
 def _checksum_of_settings(settings: dict[str, Any]) -> str:
     """It covers the values and not the layout, so git may change the line ends."""
     values = {name: value for name, value in settings.items() if name != "checksums"}
-    return _checksum(json.dumps(json.loads(json.dumps(values)), sort_keys=True).encode())
+    return _checksum([json.dumps(json.loads(json.dumps(values)), sort_keys=True).encode()])
 
 
-def _checksum(content: bytes) -> str:
-    return f"{zlib.crc32(content):08x}"
+def _checksum_of_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return _checksum(iter(lambda: file.read(2**20), b""))
+
+
+def _checksum(pieces: Iterable[bytes]) -> str:
+    return f"{reduce(lambda so_far, piece: zlib.crc32(piece, so_far), pieces, 0):08x}"

@@ -19,37 +19,26 @@ _ROWS_AT_ONCE = 96
 
 
 class PooledFeatures(nn.Module):
-    """A wide ReLU layer on normalised vectors, summed over groups of them.
+    """A wide ReLU layer on normalised vectors, summed over groups of them."""
 
-    With `recurring`, as for words, a vector is in many groups, and so its features are made once and kept.
-    """
-
-    def __init__(self, dim: int, features: int, recurring: bool = False) -> None:
+    def __init__(self, dim: int, features: int) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.randn(dim, features) * (3 * dim) ** -0.5)
         self.bias = nn.Parameter(torch.zeros(features))
-        self._recurring = recurring
 
-    def forward(self, vectors: Tensor, members: Tensor, edges: np.ndarray) -> Tensor:
-        """(groups, features). Group i is the rows `members[edges[i] : edges[i + 1]]` of `vectors`."""
-        if _can_compile(vectors) and not self._recurring:
-            return self._compiled_sums(vectors, members.numpy(), edges)
-        if not self._recurring:
-            vectors, members = (
-                vectors.index_select(0, members),
-                torch.arange(len(members), device=members.device),
+    def forward(self, vectors: Tensor, members: Tensor, sizes: np.ndarray) -> Tensor:
+        """(groups, features), for groups of these sizes. `members` lists their rows of `vectors`."""
+        if _can_compile(vectors):
+            return SparseSums.apply(
+                vectors, self.weight, self.bias, members.numpy(), sizes, torch.is_grad_enabled()
             )
-        sizes = to_device(np.diff(edges), vectors.device)
-        return _GroupSums.apply(self.of_each(vectors), members, sizes).to(self.weight.dtype)
+        return _GroupSums.apply(self.of_each(vectors), members, to_device(sizes, vectors.device)).to(
+            self.weight.dtype
+        )
 
     def of_each(self, vectors: Tensor) -> Tensor:
         """(vectors, features)."""
-        if _can_compile(vectors):
-            return self._compiled_sums(vectors, np.arange(len(vectors)), np.arange(len(vectors) + 1))
         return torch.addmm(self.bias, functional.layer_norm(vectors, vectors.shape[1:]), self.weight).relu_()
-
-    def _compiled_sums(self, vectors: Tensor, members: np.ndarray, edges: np.ndarray) -> Tensor:
-        return SparseSums.apply(vectors, self.weight, self.bias, members, edges, torch.is_grad_enabled())
 
 
 def project(rows: Tensor, matrix: Tensor) -> Tensor:
@@ -64,7 +53,7 @@ def project(rows: Tensor, matrix: Tensor) -> Tensor:
 def compile_pooling(training: bool) -> None:
     """Compile the kernels, by running them on one vector."""
     with torch.set_grad_enabled(training):
-        features = PooledFeatures(2, 2).of_each(torch.zeros(1, 2))
+        features = PooledFeatures(2, 2)(torch.zeros(1, 2), torch.arange(1), np.ones(1, np.int64))
     if training:
         features.sum().backward()
     with torch.no_grad():

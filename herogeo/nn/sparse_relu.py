@@ -1,26 +1,28 @@
 """Sums of a wide ReLU layer's features over groups of vectors, on a CPU, with gradients.
 
 In a trained layer most features of a vector are zero: 97% of those of a phrase. A product in bytes finds the
-few that may not be, and only those are computed in float32, or get a gradient. Each vector is treated alone,
-so a group's sum has the same bits in any batch.
+few that may not be, and only those are computed in float32, or get a gradient. Each vector is treated alone
+and only once, and the sums are exact, so a group's sum has the same bits in any batch and on any threads.
 """
 
-from functools import partial
-from itertools import pairwise
+from collections.abc import Callable
+from functools import partial, reduce
+from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from data_pipeline.arrays import bounds, run_lengths
 from data_pipeline.simd import blend, compiled_kernel, inlined, kernel, transpose
 from data_pipeline.simd.floats import LANES, across, leading, load, lowest_bit, positive_lanes, store
 from data_pipeline.simd.rounded import BIAS, EXCESS, SCALE, Packed, Rounded, add_scaled, multiply, round_row
 from herogeo.engines.cpu import buffers, kernels
 from herogeo.engines.cpu.buffers import clear, padded
-from herogeo.engines.cpu.kernels import add_rows, fetch_row
+from herogeo.engines.cpu.kernels import fetch_row
 from herogeo.engines.cpu.memory import recycled
-from herogeo.engines.threads import side_by_side, thread_count
+from herogeo.engines.threads import Result, side_by_side, thread_count
 
 #: A feature is computed unless its estimate is below zero by this many deviations of each rounding error.
 #: If one is missed all the same, it was smaller than those errors.
@@ -31,31 +33,42 @@ _ROWS_AT_ONCE = 24
 _FEWEST_ROWS = 500
 #: As in PyTorch's layer norm.
 _EPSILON = 1e-5
+#: A feature is a whole number of steps, so many to the unit. Then float64 adds any 2**25 units exactly.
+_STEPS = np.float32(2**28)
 _BITS = 64
 _ONE = np.float32(1)
 _compiled = partial(compiled_kernel, helpers=(buffers.__file__, kernels.__file__))
 
 
-class _Groups(NamedTuple):
-    """Group i is the rows `members[edges[i] : edges[i + 1]]` of `vectors`."""
+class _Uses(NamedTuple):
+    """The groups of each vector: `vectors[rows[i]]` has the uses from `edges[i]` up to `edges[i + 1]`."""
 
     vectors: np.ndarray
-    members: np.ndarray
+    rows: np.ndarray
     edges: np.ndarray
-    #: (members, features / 64) uint64, with a bit set for each feature above zero. Empty without gradients.
+    group: np.ndarray  #: (uses,)
+    times: np.ndarray  #: (uses,) how often that group has the vector
+    #: (rows, features / 64) uint64, with a bit set for each feature above zero. Empty without gradients.
     active: np.ndarray
 
-    def shares(self) -> list[tuple[int, int]]:
-        """For each thread, its first group and the one after its last."""
-        count = max(1, min(thread_count(), len(self.members) // _FEWEST_ROWS))
-        cuts = self.edges.searchsorted(np.arange(count) * len(self.members) // count)
-        return list(pairwise([*cuts.tolist(), len(self.edges) - 1]))
+    @classmethod
+    def of(cls, vectors: np.ndarray, members: np.ndarray, sizes: np.ndarray, bits: int) -> "_Uses":
+        """For groups of these sizes, with room for so many bits of each row."""
+        pairs, times = run_lengths(np.sort(members << 32 | np.arange(len(sizes)).repeat(sizes)))
+        rows, uses = run_lengths(pairs >> 32)
+        active = np.zeros((len(rows), -(-bits // _BITS)), np.uint64)
+        return cls(vectors, rows, bounds(uses), pairs & 0xFFFFFFFF, times, active)
+
+    def in_threads(self, work: Callable[[int, int], Result]) -> list[Result]:
+        """`work(first, step)` on each thread, which takes every `step`th block of rows from `first` on."""
+        count = max(1, min(thread_count(), len(self.rows) // _FEWEST_ROWS))
+        return side_by_side(lambda first: work(first, count), count)
 
 
 class _Room(NamedTuple):
     """What one thread works in."""
 
-    rows: np.ndarray  #: a few normalised vectors, with zeros in their padding
+    normalised: np.ndarray  #: a few vectors, with zeros in their padding
     rounded: Rounded
     estimates: np.ndarray  #: their products with the layer, in integers
     found: np.ndarray  #: one vector's candidates
@@ -63,15 +76,18 @@ class _Room(NamedTuple):
     values: np.ndarray  #: and its product with the vector
 
     @classmethod
-    def for_layer(cls, columns: np.ndarray, bounds: Packed) -> "_Room":
+    def for_layer(cls, columns: np.ndarray, limits: Packed) -> "_Room":
         """The lists are a little longer than the layer, as they are written ahead of their ends."""
         shape = _ROWS_AT_ONCE, columns.shape[1]
         lists = (np.empty(len(columns) + 4, kind) for kind in (np.int64, np.uint64, np.float32))
-        return cls(_zeros(*shape), Rounded.empty(*shape), bounds.room_for_sums(_ROWS_AT_ONCE), *lists)
+        return cls(_zeros(*shape), Rounded.empty(*shape), limits.room_for_sums(_ROWS_AT_ONCE), *lists)
 
 
 class SparseSums(torch.autograd.Function):
-    """(groups, features): the sums of `relu(layer_norm(vectors) @ weight + bias)` over `_Groups`."""
+    """(groups, features): the sums of `relu(layer_norm(vectors) @ weight + bias)` over groups of rows.
+
+    `members` has the groups' rows end to end. Without `recording`, nothing is kept for gradients.
+    """
 
     @staticmethod
     def forward(
@@ -80,42 +96,40 @@ class SparseSums(torch.autograd.Function):
         weight: Tensor,
         bias: Tensor,
         members: np.ndarray,
-        edges: np.ndarray,
+        sizes: np.ndarray,
         recording: bool,
     ) -> Tensor:
         dim, features = weight.shape
-        active = np.zeros((len(members) * recording, -(-features // _BITS)), np.uint64)
-        groups = _Groups(vectors.contiguous().numpy(), members, edges, active)
+        uses = _Uses.of(vectors.contiguous().numpy(), members, sizes, features * recording)
         columns = recycled(features, padded(dim))
         columns[:, dim:] = 0
         _transpose(columns, weight.contiguous().numpy())
-        layer = columns, bias.numpy(), _upper_bounds(columns, bias.numpy())
-        sums, shares = recycled(len(edges) - 1, features), groups.shares()
+        biases = bias.numpy()
+        limits = _upper_bounds(columns, biases)
 
-        def of_share(number: int) -> None:
-            _add_features(sums, groups, *shares[number], *layer, _Room.for_layer(columns, layer[2]))
+        def sums(first: int, step: int) -> np.ndarray:
+            own = _zeros(len(sizes), 2 * features).view(np.float64)
+            _add_features(own, uses, first, step, columns, biases, limits, _Room.for_layer(columns, limits))
+            return own
 
-        side_by_side(of_share, len(shares))
         context.save_for_backward(vectors)
-        context.groups, context.columns = groups, columns
-        return torch.from_numpy(sums)
+        context.uses, context.columns = uses, columns
+        return torch.from_numpy(reduce(iadd, uses.in_threads(sums))).float()
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(context: Any, d_sums: Tensor) -> tuple[Tensor | None, ...]:
-        (vectors,), groups, columns = context.saved_tensors, context.groups, context.columns
-        d_members, shares = recycled(len(groups.members), columns.shape[1]), groups.shares()
+        (vectors,), uses, columns = context.saved_tensors, context.uses, context.columns
+        d_vectors, d_weight = recycled(*vectors.shape), recycled(vectors.shape[1], len(columns))
+        d_vectors[uses.rows[-1] + 1 if len(uses.rows) else 0 :] = 0
         upstream = d_sums.contiguous().numpy()
 
-        def of_share(number: int) -> tuple[np.ndarray, np.ndarray]:
-            d_layer = _zeros(*columns.shape), np.zeros(len(columns), np.float32)
-            room = _zeros(1, columns.shape[1])
-            _propagate(d_members, *d_layer, upstream, groups, *shares[number], columns, room)
-            return d_layer
+        def gradients(first: int, step: int) -> tuple[np.ndarray, np.ndarray]:
+            own = _zeros(*columns.shape), np.zeros(len(columns), np.float32)
+            _propagate(d_vectors, *own, upstream, uses, first, step, columns, _zeros(2, columns.shape[1]))
+            return own
 
-        d_columns, d_bias = map(sum, zip(*side_by_side(of_share, len(shares)), strict=True))
-        d_vectors, d_weight = _zeros(*vectors.shape), recycled(vectors.shape[1], len(columns))
-        add_rows(d_vectors, groups.members, d_members)
+        d_columns, d_bias = (reduce(iadd, each) for each in zip(*uses.in_threads(gradients), strict=True))
         _transpose(d_weight, d_columns)
         return *map(torch.from_numpy, (d_vectors, d_weight, d_bias)), None, None, None
 
@@ -126,11 +140,11 @@ def _upper_bounds(columns: np.ndarray, bias: np.ndarray) -> Packed:
     Rounding to whole steps leaves errors with a deviation of a step over the root of 12. A vector's errors
     are multiplied by the feature's weights, and the weights' errors by the normalised vector.
     """
-    bounds, deviations = Packed.of(columns, bias), _MARGIN / 12**0.5
-    own = bounds.terms[:, : len(bias)]
+    limits, deviations = Packed.of(columns, bias), _MARGIN / 12**0.5
+    own = limits.terms[:, : len(bias)]
     own[EXCESS] -= deviations * np.sqrt(np.vecdot(columns, columns)) / own[SCALE]
     own[BIAS] += deviations * columns.shape[1] ** 0.5 * own[SCALE]
-    return bounds
+    return limits
 
 
 def _zeros(rows: int, width: int) -> np.ndarray:
@@ -147,83 +161,77 @@ def _transpose(out: np.ndarray, matrix: np.ndarray) -> None:
 @_compiled
 def _add_features(
     sums: np.ndarray,
-    groups: _Groups,
+    uses: _Uses,
     first: int,
-    end: int,
+    step: int,
     columns: np.ndarray,
     bias: np.ndarray,
-    bounds: Packed,
+    limits: Packed,
     room: _Room,
 ) -> None:
-    """Fill the sums of the groups from `first` up to `end`."""
-    rows, rounded, estimates, found, _, values = room
-    vectors, members, edges, active = groups
-    cleared = first
-    for top in range(edges[first], edges[end], len(rows)):
-        count = min(len(rows), edges[end] - top)
+    normalised, rounded, estimates, found, _, values = room
+    for top in range(first * _ROWS_AT_ONCE, len(uses.rows), step * _ROWS_AT_ONCE):
+        count = min(_ROWS_AT_ONCE, len(uses.rows) - top)
         for row in range(count):
-            _normalise(rows, row, vectors[members[top + row]])
-            rounded.scales[row] = round_row(rounded.whole[row], rows[row])
-        multiply(estimates, rounded.fours[:count], bounds.panels)
+            _normalise(normalised, row, uses.vectors[uses.rows[top + row]])
+            rounded.scales[row] = round_row(rounded.whole[row], normalised[row])
+        multiply(estimates, rounded.fours[:count], limits.panels)
         for row in range(count):
-            fetch_row(vectors, members, top + row + len(rows))
-            while edges[cleared] <= top + row:
-                clear(sums[cleared])
-                cleared += 1
-            candidates = _candidates(room, row, bounds.terms, len(bias))
-            _four_dots(values, rows, row, columns, found[:candidates])
-            for place in range(candidates):
-                feature = found[place]
-                value = values[place] + bias[feature]
-                sums[cleared - 1, feature] += value * np.float32(value > 0)  # NaN stays NaN
-                if len(active):
-                    active[top + row, feature // _BITS] |= np.uint64(value > 0) << np.uint64(feature % _BITS)
-    for group in range(cleared, end):
-        clear(sums[group])
+            fetch_row(uses.vectors, uses.rows, top + row + step * _ROWS_AT_ONCE)
+            features = found[: _candidates(room, row, limits.terms, len(bias))]
+            _four_dots(values, normalised, row, columns, features)
+            for place in range(len(features)):
+                value = values[place] + bias[np.uint64(features[place])]
+                values[place] = np.rint(value * _STEPS) * (np.float32(value > 0) / _STEPS)  # NaN stays NaN.
+            for place in range(len(features) if uses.active.size else 0):
+                word, bit = features[place] // _BITS, np.uint64(features[place] % _BITS)
+                uses.active[top + row, word] |= np.uint64(values[place] > 0) << bit
+            for use in range(uses.edges[top + row], uses.edges[top + row + 1]):
+                total, times = sums[uses.group[use]], np.float64(uses.times[use])
+                for place in range(len(features)):
+                    total[np.uint64(features[place])] += times * values[place]
 
 
 @_compiled
 def _propagate(
-    d_members: np.ndarray,
+    d_vectors: np.ndarray,
     d_columns: np.ndarray,
     d_bias: np.ndarray,
     d_sums: np.ndarray,
-    groups: _Groups,
+    uses: _Uses,
     first: int,
-    end: int,
+    step: int,
     columns: np.ndarray,
-    row: np.ndarray,
+    room: np.ndarray,
 ) -> None:
-    """Fill `d_members` for the groups from `first` up to `end`, and add to the layer's gradients."""
-    vectors, members, edges, active = groups
-    dim, width = vectors.shape[1], columns.shape[1]
-    for group in range(first, end):
-        for member in range(edges[group], edges[group + 1]):
-            factor = _normalise(row, 0, vectors[members[member]])
-            clear(d_members[member])
-            for word in range(active.shape[1]):
-                bits = active[member, word]
+    """Add to the layer's gradients, and fill `d_vectors` up to its last row that is used.
+
+    The two rows of `room` hold a normalised vector and its gradient.
+    """
+    dim, width = np.float32(d_vectors.shape[1]), columns.shape[1]
+    for top in range(first * _ROWS_AT_ONCE, len(uses.rows), step * _ROWS_AT_ONCE):
+        for place in range(top, min(top + _ROWS_AT_ONCE, len(uses.rows))):
+            fetch_row(uses.vectors, uses.rows, place + 2)
+            row = uses.rows[place]
+            factor = _normalise(room, 0, uses.vectors[row])
+            clear(room[1])
+            for word in range(uses.active.shape[1]):
+                bits = uses.active[place, word]
                 while bits:
-                    feature = word * _BITS + lowest_bit(bits)
+                    feature, d = word * _BITS + lowest_bit(bits), np.float32(0)
                     bits &= bits - np.uint64(1)
-                    d = d_sums[group, feature]
+                    for use in range(uses.edges[place], uses.edges[place + 1]):
+                        d += np.float32(uses.times[use]) * d_sums[uses.group[use], feature]
                     d_bias[feature] += d
                     for i in range(0, width, LANES):
-                        store(
-                            d_members, member, i, load(d_members, member, i) + d * load(columns, feature, i)
-                        )
-                        store(d_columns, feature, i, load(d_columns, feature, i) + d * load(row, 0, i))
-            mean, slope = (
-                _total(d_members, member) / np.float32(dim),
-                _dot(d_members, member, row, 0) / np.float32(dim),
-            )
+                        store(room, 1, i, load(room, 1, i) + d * load(columns, feature, i))
+                        store(d_columns, feature, i, load(d_columns, feature, i) + d * load(room, 0, i))
+            mean, slope = _total(room, 1) / dim, _dot(room, 0, 1) / dim
             for i in range(0, width, LANES):
-                store(
-                    d_members,
-                    member,
-                    i,
-                    factor * (load(d_members, member, i) - mean - slope * load(row, 0, i)),
-                )
+                store(room, 1, i, load(room, 1, i) - mean - slope * load(room, 0, i))
+            blend(d_vectors[row], room[1], factor, False)
+            for unused in range(uses.rows[place - 1] + 1 if place else 0, row):
+                clear(d_vectors[unused])
 
 
 @inlined
@@ -295,7 +303,7 @@ def _normalise(rows: np.ndarray, row: int, vector: np.ndarray) -> np.float32:
     mean = _total(rows, row) / np.float32(len(vector))
     for i in range(0, rows.shape[1], LANES):
         store(rows, row, i, leading(load(rows, row, i) - mean, len(vector) - i))
-    factor = _ONE / np.sqrt(_dot(rows, row, rows, row) / np.float32(len(vector)) + np.float32(_EPSILON))
+    factor = _ONE / np.sqrt(_dot(rows, row, row) / np.float32(len(vector)) + np.float32(_EPSILON))
     for i in range(0, rows.shape[1], LANES):
         store(rows, row, i, load(rows, row, i) * factor)
     return factor
@@ -310,8 +318,8 @@ def _total(matrix: np.ndarray, row: int) -> np.float32:
 
 
 @inlined
-def _dot(left: np.ndarray, i: int, right: np.ndarray, j: int) -> np.float32:
-    total = load(left, i, 0) * load(right, j, 0)
-    for k in range(LANES, left.shape[1], LANES):
-        total = total + load(left, i, k) * load(right, j, k)
+def _dot(matrix: np.ndarray, row: int, other: int) -> np.float32:
+    total = load(matrix, row, 0) * load(matrix, other, 0)
+    for i in range(LANES, matrix.shape[1], LANES):
+        total = total + load(matrix, row, i) * load(matrix, other, i)
     return across(total)

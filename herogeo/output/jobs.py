@@ -35,13 +35,15 @@ class _Answers:
     def __call__(self, parts: Iterable[Documents]) -> Generator[pa.Table, None, None]:
         model = self.model or _loaded(self.folder, self.device, self.digest)
         table_of = partial(embeddings, model, level=self.level) if self.level else partial(predictions, model)
-        # Each tree is read once, and by one thread, as a corpus's reader keeps only its latest row group.
-        read = (replace(part, trees=list(part.trees or [])) for part in parts)
+
+        def of_part(part: Documents) -> pa.Table:
+            return table_of(replace(part, trees=list(part.trees or [])))  # Each tree is read only once.
+
         # A transformer, a baseline or a GPU spreads its own work.
         if model.recipe.method == HERO and not model.recipe.leaves and self.device == "cpu":
-            yield from stream_in_threads(table_of, read)
+            yield from stream_in_threads(of_part, parts)
         else:
-            yield from map(table_of, read)
+            yield from map(of_part, parts)
 
 
 def answer(

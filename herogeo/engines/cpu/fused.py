@@ -108,7 +108,7 @@ class _Sweep(torch.autograd.Function):
             plan, rows = parts.plans[number], parts.rows(number)
             gradients = Gradients.starting_from(d_table.numpy()[rows], len(addresses))
             recorded = table.detach().numpy()[rows], tapes[number].numpy()
-            rooms = _rooms(plan, table.shape[1], len(addresses), context.rounded)
+            rooms = _rooms(plan, table.shape[1], 0, context.rounded)  # No set is folded backwards.
             kernels.backward(plan, addresses, *recorded, *rooms, gradients, to_leaves)
             return gradients
 

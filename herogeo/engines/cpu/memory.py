@@ -1,8 +1,6 @@
 """Large arrays whose memory is used again. Fresh pages from the system cost a tenth of a training step."""
 
 import math
-import os
-from collections import deque
 from weakref import finalize
 
 import numpy as np
@@ -11,10 +9,8 @@ from data_pipeline.arrays import aligned, keep_freed_memory
 
 #: In floats. The allocator itself keeps smaller ones, and larger ones are too much to hold on to.
 _SMALLEST, _LARGEST = 2**17, 2**25
-#: Each thread needs arrays of the same sizes.
-_THREADS = os.cpu_count() or 1
-#: Idle memory by its size. Appending and popping are atomic, so threads need no lock.
-_idle: dict[int, deque[memoryview]] = {}
+#: Idle memory by its size: never more than was once in use. Threads need no lock to append or pop.
+_idle: dict[int, list[memoryview]] = {}
 keep_freed_memory()
 
 
@@ -24,7 +20,7 @@ def recycled(*shape: int) -> np.ndarray:
     if not _SMALLEST <= size <= _LARGEST:
         return aligned(shape, np.float32)
     room = 1 << (size - 1).bit_length()
-    idle = _idle.setdefault(room, deque(maxlen=max(_LARGEST // room, _THREADS)))
+    idle = _idle.setdefault(room, [])
     try:
         memory = idle.pop()
     except IndexError:

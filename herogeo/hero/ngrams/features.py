@@ -12,7 +12,7 @@ from zlib import crc32
 
 import numpy as np
 
-from data_pipeline.arrays import bounds, ranges
+from data_pipeline.arrays import bounds, ranges, run_lengths
 from data_pipeline.parser.pieces import composed, shape
 from data_pipeline.tree import Tree
 from herogeo.hero.strings import Strings
@@ -60,22 +60,14 @@ def count_ngrams(trees: Sequence[Tree], widest_space: int = 1) -> Counts:
         [found.key.astype(np.int64) << 32 | document[found.first] for found in _by_kind(trees, widest_space)]
     )
     pairs.sort()
-    pairs, repeats = _run_lengths(pairs)
-    keys, frequencies = _run_lengths((pairs >> 32).astype(np.int32))
+    pairs, repeats = run_lengths(pairs)
+    keys, frequencies = run_lengths((pairs >> 32).astype(np.int32))
     return Counts(keys, frequencies, pairs & 0xFFFFFFFF, repeats)
 
 
 def view_bounds(keys: np.ndarray) -> np.ndarray:
     """(views + 1,): where each view starts among some sorted keys, and where the last one ends."""
     return keys.searchsorted(np.arange(len(VIEWS) + 1, dtype=keys.dtype) << HASH_BITS)
-
-
-def _run_lengths(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """[4, 4, 7] gives [4, 7] and [2, 1]."""
-    is_edge = np.ones(len(values) + 1, bool)
-    np.not_equal(values[1:], values[:-1], out=is_edge[1:-1])
-    edges = np.flatnonzero(is_edge)
-    return values[edges[:-1]], np.diff(edges)
 
 
 def _by_kind(trees: Sequence[Tree], widest_space: int) -> Iterator[Occurrences]:

@@ -1,5 +1,7 @@
 import threading
+from concurrent.futures import CancelledError
 from contextvars import ContextVar
+from itertools import repeat
 
 import pytest
 import torch
@@ -8,7 +10,14 @@ from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
 from herogeo.engines import threads
-from herogeo.engines.threads import map_in_threads, own_threads, thread_count, torch_threads, use_threads
+from herogeo.engines.threads import (
+    Background,
+    map_in_threads,
+    own_threads,
+    thread_count,
+    torch_threads,
+    use_threads,
+)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -55,3 +64,23 @@ def test_calls_run_at_once_each_on_one_thread_in_the_callers_context():
         assert map_in_threads(look, range(3)) == [(1, 1, False, "kept")] * 3
     assert torch.is_grad_enabled()
     assert map_in_threads(lambda _: thread_count(), [0]) == [3]
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_background_work_gives_its_result_or_its_error(count, monkeypatch):
+    monkeypatch.setattr(threads, "thread_count", lambda: count)
+    with own_threads(), Background(threading.get_ident) as good, Background(lambda: 1 / 0) as bad:
+        good.start(), bad.start()
+        assert (good.result() == threading.get_ident()) == (count == 1)
+        with pytest.raises(ZeroDivisionError):
+            bad.result()
+
+
+def test_background_work_stops_when_its_block_ends():
+    started = threading.Event()
+    with own_threads(), Background(lambda: map_in_threads(lambda _: started.set(), repeat(0))) as endless:
+        endless.start()
+        started.wait()
+    with pytest.raises(CancelledError):
+        endless.result()
+    assert map_in_threads(abs, [-1, -2]) == [1, 2]
