@@ -4,11 +4,12 @@ The parser and every method read this and not the raw text, so no verdict can re
 kind of a quote or on where a line was wrapped.
 """
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import regex
@@ -57,7 +58,8 @@ _UNIFORM = str.maketrans(
 )
 _TYPEWRITER = regex.compile(r"--+|``|''|`")
 _LINK = regex.compile(r"://|www\.|\.[a-z]{2,20}/")
-_SPACES = regex.compile(r"\s{2,}|[^\S ]")
+#: Any run of spaces but a single plain one. `re` skips to the next space twice as fast as `regex`.
+_SPACES = re.compile(r"\s(?:\s+|(?<! ))")
 #: In characters: the widths at which text is taken to be hard-wrapped.
 _NARROWEST, _WIDEST = 30, 132
 _LONGEST_LINK = 500
@@ -81,7 +83,7 @@ class Canonical(NamedTuple):
         return np.stack([starts, ends], axis=1)
 
     def replaced(
-        self, pattern: regex.Pattern[str], rewrite: Callable[[regex.Match[str]], str]
+        self, pattern: re.Pattern[str] | regex.Pattern[str], rewrite: Callable[[Any], str]
     ) -> "Canonical":
         """With each match of `pattern` replaced by what `rewrite` makes of it."""
         return self.edited(
@@ -90,24 +92,21 @@ class Canonical(NamedTuple):
 
     def edited(self, edits: list[Edit]) -> "Canonical":
         """With the text from each `start` to `end` replaced. The edits must be in order and not overlap."""
-        pieces, origins, done = [], [], 0
+        pieces, origins, done, traced = [], [], 0, 0
         for start, end, new in edits:
             if new == self.text[start:end]:
                 continue
             pieces += [self.text[done:start], new]
-            origins += [self.origins[done:start], self._origins_of(start, end, len(new))]
             done = end
+            if len(new) != end - start:  # Each new character then stands for the whole span.
+                whole = np.full((len(new), 2), (self.origins[start, 0], self.origins[end - 1, 1]), np.int32)
+                origins += [self.origins[traced:start], whole]
+                traced = end
         if not pieces:
             return self
         return Canonical(
-            "".join([*pieces, self.text[done:]]), np.concatenate([*origins, self.origins[done:]])
+            "".join([*pieces, self.text[done:]]), np.concatenate([*origins, self.origins[traced:]])
         )
-
-    def _origins_of(self, start: int, end: int, length: int) -> np.ndarray:
-        """Character for character if the length is kept; otherwise each stands for the whole span."""
-        if length == end - start:
-            return self.origins[start:end]
-        return np.full((length, 2), (self.origins[start, 0], self.origins[end - 1, 1]), np.int32)
 
 
 def canonical(text: str, keep_lines: bool = False) -> Canonical:
@@ -131,7 +130,7 @@ def canonical(text: str, keep_lines: bool = False) -> Canonical:
     found = found.replaced(_SPACES, lambda match: "\n" * min(match[0].count("\n"), 2) or " ")
     start, end = len(found.text) - len(found.text.lstrip()), len(found.text.rstrip())
     found = Canonical(found.text[start:end], found.origins[start:end])
-    return found if keep_lines else found.edited(_line_breaks(found.text))
+    return found if keep_lines or "\n" not in found.text else found.edited(_line_breaks(found.text))
 
 
 def is_blank(text: str) -> bool:

@@ -58,7 +58,9 @@ def _pair_scores(left: np.ndarray, right: np.ndarray, edges: np.ndarray) -> np.n
     """Each sentence's `left @ right.T`, flat and end to end."""
     sizes = np.diff(edges)
     scores = np.empty((sizes**2).sum(), np.float32)
-    _products(scores, left, right, edges, np.empty(right.shape[1] * sizes.max(), np.float32))
+    _products(
+        scores, left, right, edges, np.zeros((right.shape[1] + LANES) * max(sizes.max(), LANES), np.float32)
+    )
     return scores
 
 
@@ -81,9 +83,16 @@ def _products(
     for sentence in range(len(edges) - 1):
         start, end = edges[sentence], edges[sentence + 1]
         size = end - start
-        columns = matrix_at(room.ctypes.data, right.shape[1], size)
+        columns = matrix_at(room.ctypes.data, right.shape[1], max(size, LANES))
         transpose(columns, right[start:end])
-        product(matrix_at(scores[done:].ctypes.data, size, size), left[start:end], columns, False)
+        if size >= LANES:
+            product(matrix_at(scores[done:].ctypes.data, size, size), left[start:end], columns, False)
+        else:  # A whole register of columns is far quicker than a few single ones.
+            wide = matrix_at(room[columns.size :].ctypes.data, size, LANES)
+            product(wide, left[start:end], columns, False)
+            for row in range(size):
+                for column in range(size):
+                    scores[done + row * size + column] = wide[row, column]
         done += size * size
 
 

@@ -38,10 +38,20 @@ class Layers(Protocol):
         """In training, zero this share of the values, or of the rows."""
 
     def join(self, parts: Sequence[Rows]) -> Rows:
-        """The parts side by side."""
+        """The parts side by side, for `linear` or another `join`. Rows may be picked from it."""
 
     def dots(self, left: Rows, right: Rows, i: np.ndarray, j: np.ndarray) -> Rows:
         """`left[i] · right[j]` for each pair."""
+
+
+class _Joined:
+    """Arrays that stand side by side. Rounding reads each where it lies, which saves a copy."""
+
+    def __init__(self, parts: Sequence[Rows]) -> None:
+        self.parts: list[np.ndarray] = [one for part in parts for one in getattr(part, "parts", [part])]
+
+    def __getitem__(self, rows: np.ndarray) -> "_Joined":
+        return _Joined([part.take(rows, axis=0) for part in self.parts])
 
 
 class CompiledLayers:
@@ -68,7 +78,7 @@ class CompiledLayers:
         return out
 
     def shared(self, x: Rows) -> Rows:
-        return x if isinstance(x, Rounded) else Rounded.of(x)
+        return x if isinstance(x, Rounded) else Rounded.of(*_Joined([x]).parts)
 
     def linear(self, name: str, x: Rows, width: int, relu: bool = False) -> Rows:
         return linear(self.shared(x), self._packed[name], width, relu)
@@ -87,7 +97,7 @@ class CompiledLayers:
         return x
 
     def join(self, parts: Sequence[Rows]) -> Rows:
-        return np.concatenate(parts, axis=1)
+        return _Joined(parts)
 
     def dots(self, left: Rows, right: Rows, i: np.ndarray, j: np.ndarray) -> Rows:
         out = np.empty(len(i), np.float32)

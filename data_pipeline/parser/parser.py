@@ -27,7 +27,8 @@ LONGEST_STRETCH = 200
 #: Goes up with any change of code that changes trees.
 _REVISION = 2
 _BATCH_WORDS = 20_000
-_PASS_WORDS = 3000
+#: The vectors of a pass should stay in the cache.
+_PASS_WORDS = 1500
 #: An EDU's vectors take 7 kB. The longest text allowed has about this many, if it is prose.
 _VOLUME_EDUS = 50_000
 

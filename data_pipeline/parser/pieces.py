@@ -3,11 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
+
+from data_pipeline.memo import Memo
 
 SHIPPED = Path(__file__).parent / "weights"
 FILE = "pieces.safetensors"
@@ -16,18 +18,6 @@ STEP = 1 / 32
 _LONGEST_PIECE = 20
 _MOST_PIECES = 8
 _PLAIN = str.maketrans({**dict.fromkeys("“”„«»", '"'), **dict.fromkeys("‘’`´", "'"), "–": "-", "—": "-"})
-
-
-class _Marks(dict[int, str]):
-    """A table for `str.translate`, from a character to its mark in a word's shape."""
-
-    def __missing__(self, code: int) -> str:
-        char = chr(code)
-        self[code] = "X" if char.isupper() else "x" if char.isalpha() else "d" if char.isdigit() else char
-        return self[code]
-
-
-_MARKS = _Marks()
 #: A character with two more of its kind after it.
 _REPEATS = re.compile(r"(.)(?=\1\1)", re.DOTALL)
 
@@ -70,15 +60,17 @@ def composed(word: str) -> str:
     return unicodedata.normalize("NFC", word)
 
 
-@lru_cache(2**17)
 def shape(word: str) -> str:
     """The look of a word, with runs cut to two: `COVID-19` is `XX-dd` and `Cases` is `Xxx`."""
-    return _shortened(composed(word)[:24].translate(_MARKS))
+    return _SHORTENED[composed(word)[:24].translate(_MARKS)]
 
 
-@lru_cache(2**12)
-def _shortened(marks: str) -> str:
-    return _REPEATS.sub("", marks)[:8]
+def _mark(code: int) -> str:
+    char = chr(code)
+    return "X" if char.isupper() else "x" if char.isalpha() else "d" if char.isdigit() else char
+
+
+_MARKS, _SHORTENED = Memo(_mark), Memo[str, str](lambda marks: _REPEATS.sub("", marks)[:8])
 
 
 @cache

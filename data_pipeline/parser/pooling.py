@@ -5,34 +5,35 @@ from functools import partial
 import numpy as np
 
 from data_pipeline.parser.networks import Syntax
+from data_pipeline.parser.words import Words
 from data_pipeline.simd import blend, compiled_kernel
 
 _WINDOWS = (1, 2, 4, 8, 16)
 
 
 @compiled_kernel
-def _add_means(pooled: np.ndarray, vectors: np.ndarray, edges: np.ndarray) -> None:
+def _add_means(pooled: np.ndarray, vectors: np.ndarray, rows: np.ndarray, edges: np.ndarray) -> None:
     for edu in range(len(pooled)):
         for word in range(edges[edu], edges[edu + 1]):
-            blend(pooled[edu], vectors[word], np.float32(1 / (edges[edu + 1] - edges[edu])), True)
+            blend(pooled[edu], vectors[rows[word]], np.float32(1 / (edges[edu + 1] - edges[edu])), True)
 
 
-def pool(syntax: Syntax, topics: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, ...]:
+def pool(syntax: Syntax, words: Words, edges: np.ndarray) -> tuple[np.ndarray, ...]:
     """Three (EDUs, width) arrays for the EDUs with these bounds: features, mean word, and summed topics.
 
     The features are an EDU's first, last and mean state, and then its first and mean word.
     """
-    states, inputs = syntax.states, syntax.inputs
+    states, inputs, places = syntax.states, syntax.inputs, np.arange(edges[-1])
     first, last = edges[:-1], edges[1:] - 1
-    mean_words = _means(inputs, edges)
-    parts = states[first], states[last], _means(states, edges), inputs[first], mean_words
-    totals = _means(topics, edges) * np.diff(edges).astype(np.float32)[:, None]
+    mean_words = _means(inputs, places, edges)
+    parts = states[first], states[last], _means(states, places, edges), inputs[first], mean_words
+    totals = _means(words.topics(), words.form, edges) * np.diff(edges).astype(np.float32)[:, None]
     return np.concatenate(parts, axis=1), mean_words, totals
 
 
-def _means(vectors: np.ndarray, edges: np.ndarray) -> np.ndarray:
+def _means(vectors: np.ndarray, rows: np.ndarray, edges: np.ndarray) -> np.ndarray:
     pooled = np.zeros((len(edges) - 1, vectors.shape[1]), np.float32)
-    _add_means(pooled, vectors, edges)
+    _add_means(pooled, vectors, rows, edges)
     return pooled
 
 

@@ -124,6 +124,9 @@ def _lstm(
                     for i in range(0, width, LANES):
                         show = sigmoid(_gate(of_input, of_state, 3 * width + i))
                         store(out, word, left + i, show * tanh(load(memory, sequence, i)))
+                # In a loop of their own, the rows need not wait for one another.
+                for sequence in range(top, top + alive):
+                    word = firsts[sequence] + time * step
                     states.scales[sequence] = round_row(
                         states.whole[sequence], out[word][left : left + width]
                     )

@@ -76,7 +76,7 @@ def parse_sentences(
         base + heads,
         strings(labels.dependencies)[dependency_scores.argmax(1)],
         edu_starts,
-        *pool(syntax, words.topics(), np.append(np.flatnonzero(edu_starts), edges[-1])),
+        *pool(syntax, words, np.append(np.flatnonzero(edu_starts), edges[-1])),
     )
 
 

@@ -48,11 +48,15 @@ def _inside_outside(
         for i in range(j + 1):
             halves[j, i] *= scale
             inside[i, j] = column[i] = column[i] * scale
+    # A span's chance as a left half is above the diagonal of `chance`, and as a right half below it.
     chance[0, size - 1] = 1
     for j in range(size - 1, 0, -1):
         for i in range(j):
-            probabilities[j * (j - 1) // 2 + i] = chance[i, j]
-            for k in range(i, j if chance[i, j] > 1e-7 else i):
-                share = chance[i, j] * inside[i, k] * inside[j, k + 1] / halves[j, i]
-                chance[i, k] += share
-                chance[k + 1, j] += share
+            probabilities[j * (j - 1) // 2 + i] = own = chance[i, j] + chance[j, i]
+            if own > 1e-7:
+                lefts, rights, factor = inside[i, i:j], inside[j, i + 1 :], own / halves[j, i]
+                of_lefts, of_rights = chance[i, i:j], chance[j, i + 1 :]
+                for k in range(len(lefts)):
+                    share = factor * lefts[k] * rights[k]
+                    of_lefts[k] += share
+                    of_rights[k] += share

@@ -1,5 +1,6 @@
 """Text to tokens, cut as the GUM and English Web treebanks cut them."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Literal
 
@@ -28,7 +29,8 @@ _REST_OF_LINK = r"""[^\s<>"“”]*[^\s<>"“”.,;:!?'’)\]]"""
 _TOKEN = regex.compile(
     rf"""
     (?=\S) (?:
-      [A-Za-z]++ (?=[ ,]|\.\s(?<=[a-z]{{5}}..)) (?<!(?i:nt|not|nna|tta)) | [,.] (?=\s)  # the usual, fast
+      [A-Za-z]++ (?=[ ,\n")?!;]|\.["\s](?<=[a-z]{{5}}..)) (?<!(?i:nt|not|nna|tta))   # the usual, fast
+    | [,."()-] (?=\s) | [",()] (?=[A-Za-z])
     | (?i:{_FUSED})
     | (?:https?://|www\.) {_REST_OF_LINK}
     | [\w.+-]{{1,64}}+ @ [\w-]{{1,64}}+ (?:\.[a-z]{{2,20}})+
@@ -49,9 +51,9 @@ _TOKEN = regex.compile(
     regex.VERBOSE,
 )
 _BETWEEN_SPACES = regex.compile(r"\S+")
-_LINE_BREAK = regex.compile(r"\r\n|[\n\r\v\x85\u2028]")
+_LINE_BREAK = re.compile(r"[\n\r\v\x85\u2028](?<!\r\n)")
 # Python counts these separators as spaces and Unicode does not.
-_SEPARATORS = regex.compile(r"[\x1c-\x1f]")
+_SEPARATORS = re.compile(r"[\x1c-\x1f]")
 
 
 def draft(text: str, given: Collection[Cut] = ()) -> Draft:
@@ -71,7 +73,7 @@ def draft(text: str, given: Collection[Cut] = ()) -> Draft:
 def tokenize(text: str, at_spaces: bool = False) -> Tokens:
     """Every character that is not a space ends up in exactly one token, in order."""
     spaced = _SEPARATORS.sub(" ", text)
-    words = (_BETWEEN_SPACES if at_spaces else _TOKEN).findall(spaced)
+    words = (_BETWEEN_SPACES if at_spaces else _TOKEN).findall(spaced, concurrent=False)
     # The words' lengths therefore give their offsets, which is quicker than asking each match.
     visible = np.flatnonzero(~np.strings.isspace(np.array([spaced]).view("U1")[: len(spaced)]))
     edges = bounds(np.fromiter(map(len, words), np.int64, len(words)))

@@ -1,7 +1,7 @@
 """What the networks see of a word: its pretrained pieces and its spelling."""
 
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, partial
 from struct import pack
 from typing import NamedTuple
 from zlib import crc32
@@ -9,7 +9,8 @@ from zlib import crc32
 import numpy as np
 
 from data_pipeline.arrays import distinct
-from data_pipeline.parser.pieces import STEP, Pieces, as_floats, plain, shape
+from data_pipeline.memo import Memo
+from data_pipeline.parser.pieces import STEP, Pieces, plain, shape
 from data_pipeline.simd import compiled_kernel
 
 SPELLING_BUCKETS = 8192
@@ -27,9 +28,9 @@ class Words(NamedTuple):
     def of(cls, words: Iterable[str], pieces: Pieces, piece_vectors: np.ndarray) -> "Words":
         """The features of these words, under a vocabulary of pieces and its int8 vectors."""
         forms, form = distinct(words)
-        features = np.frombuffer(bytearray().join([_features(word, pieces) for word in forms]), np.int64)
+        features = np.frombuffer(bytearray().join(map(_known_features(pieces).__getitem__, forms)), np.int64)
         features = features.reshape(len(forms), -1)
-        return cls(form, features[:, :3], features[:, 3:], piece_vectors)
+        return cls(form, features[:, :3], features[:, 3:] % SPELLING_BUCKETS, piece_vectors)
 
     def take(self, places: slice) -> "Words":
         """These running words, with only the forms that they use."""
@@ -46,10 +47,10 @@ class Words(NamedTuple):
         return out
 
     def topics(self) -> np.ndarray:
-        """(words, width): each word's first piece, scaled down if it is common (listed early)."""
+        """(forms, width): each form's first piece, scaled down if it is common (listed early)."""
         first = self.pieces[:, 0]
         rarity = np.clip(np.log(np.maximum(first, 1) / 300) / 2.5, 0, 1).astype(np.float32)
-        return (as_floats(self.piece_vectors[first]) * rarity[:, None])[self.form]
+        return self.piece_vectors.take(first, axis=0) * (rarity[:, None] * np.float32(STEP))
 
 
 @compiled_kernel
@@ -66,11 +67,14 @@ def _stems_and_endings(out: np.ndarray, vectors: np.ndarray, pieces: np.ndarray)
             ending[i] = np.float32(vectors[last, i]) * np.float32(STEP)
 
 
-@lru_cache(maxsize=1 << 16)
-def _features(word: str, pieces: Pieces) -> bytes:
-    """A form's three pieces and seven spelling features, as ten int64."""
+@cache
+def _known_features(pieces: Pieces) -> Memo[str, bytes]:
+    return Memo(partial(_features, pieces))
+
+
+def _features(pieces: Pieces, word: str) -> bytes:
+    """A form's three pieces and seven hashes of its spelling, as ten int64."""
     ids = pieces.split(word)
     data, looks = plain(word).encode(errors="replace"), shape(word).encode(errors="replace")
     parts = looks, data[:2], data[-1:], data[-2:], data[-3:], data[-4:], data
-    spelling = [crc32(part, seed) % SPELLING_BUCKETS for seed, part in enumerate(parts)]
-    return pack("10q", ids[0], ids[min(1, len(ids) - 1)], ids[-1], *spelling)
+    return pack("10q", ids[0], ids[len(ids) > 1], ids[-1], *map(crc32, parts, range(len(parts))))

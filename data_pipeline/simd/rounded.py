@@ -4,6 +4,7 @@ Each row of inputs and of weights has a scale of its own, so no row affects anot
 same bits in any batch. The kernels work in arrays that Python allocates, which makes them quick to compile.
 """
 
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,10 +35,14 @@ class Rounded(NamedTuple):
         return cls(fours.view(np.int8), fours, np.zeros(rows, np.float32))
 
     @classmethod
-    def of(cls, x: np.ndarray) -> "Rounded":
-        """A (rows, width) float32 array, rounded."""
-        rounded = cls.empty(*x.shape)
-        _round_rows(rounded.whole, rounded.scales, np.ascontiguousarray(x))
+    def of(cls, *parts: np.ndarray) -> "Rounded":
+        """Some (rows, width) float32 arrays, side by side and rounded."""
+        *lefts, width = accumulate((part.shape[1] for part in parts), initial=0)
+        rounded, parts = cls.empty(len(parts[0]), width), tuple(map(np.ascontiguousarray, parts))
+        for part in parts:
+            _raise_scales(rounded.scales, part)
+        for part, left in zip(parts, lefts, strict=True):
+            _round_rows(rounded.whole, left, rounded.scales, part)
         return rounded
 
 
@@ -81,10 +86,15 @@ def add_scaled(total: Any, sums: Any, scale: np.float32, terms: np.ndarray, i: i
 def round_row(whole: np.ndarray, values: np.ndarray) -> np.float32:
     """Scale, round and shift `values` into `whole`. Returns the scale that undoes it."""
     scale = _scale(values, _INPUT_RANGE)
+    _in_steps(whole, values, scale)
+    return scale
+
+
+@inlined
+def _in_steps(whole: np.ndarray, values: np.ndarray, scale: np.float32) -> None:
     inverse = np.float32(1) / scale
     for i in range(len(values)):
         whole[i] = np.int32(values[i] * inverse + np.float32(_SHIFT + 0.5))
-    return scale
 
 
 @inlined
@@ -97,9 +107,15 @@ def _scale(values: np.ndarray, steps: int) -> np.float32:
 
 
 @compiled_kernel
-def _round_rows(whole: np.ndarray, scales: np.ndarray, x: np.ndarray) -> None:
+def _raise_scales(scales: np.ndarray, x: np.ndarray) -> None:
     for row in range(len(x)):
-        scales[row] = round_row(whole[row], x[row])
+        scales[row] = max(scales[row], _scale(x[row], _INPUT_RANGE))
+
+
+@compiled_kernel
+def _round_rows(whole: np.ndarray, left: int, scales: np.ndarray, x: np.ndarray) -> None:
+    for row in range(len(x)):
+        _in_steps(whole[row, left:], x[row], scales[row])
 
 
 @compiled_kernel

@@ -16,6 +16,7 @@ import pandas as pd
 import regex
 
 from data_pipeline.documents import SIGNATURE
+from data_pipeline.memo import Memo
 from data_pipeline.parser.canonical import canonical
 
 #: A signature has a byte for each hash function. 57 bytes are 76 characters of base64, with no padding.
@@ -26,7 +27,9 @@ _BAND = 3
 #: and only with this many on each side in sorted order, so that a large template costs linear time.
 _NEIGHBOURS = 4
 _CHARACTERS_READ = 200_000
-_LINK, _WORD = re.compile(r"https?://\S+"), regex.compile(r"\w+")
+_LINK = re.compile(r"https?://\S+")
+#: A table for `str.translate`, which turns every other character into a space.
+_WORD_CHARACTERS = Memo[int, str](lambda code: chr(code) if regex.match(r"\w", chr(code)) else " ")
 
 
 def signatures(texts: Iterable[str]) -> list[str]:
@@ -104,7 +107,7 @@ def near_pairs(distinct: Iterable[str]) -> pd.DataFrame:
 def _shingles(text: str) -> Iterable[bytes]:
     """Pairs of adjacent words. A text with fewer than two words is one shingle."""
     plain = canonical(text[:_CHARACTERS_READ]).text.casefold()
-    words = " ".join(_WORD.findall(_LINK.sub(" ", plain))).encode(errors="replace").split()
+    words = _LINK.sub(" ", plain).translate(_WORD_CHARACTERS).encode(errors="replace").split()
     return map(b" ".join, pairwise(words)) if len(words) > 1 else [plain.encode(errors="replace")]
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from data_pipeline.arrays import bounds, ranges
+from data_pipeline.memo import Memo
 from data_pipeline.parser.pieces import Pieces, composed, shape
 
 #: A cased word or a shape gets a vector of its own only if this many training documents have it.
@@ -123,7 +124,7 @@ class Lexicon:
 @lru_cache(4)
 def _cached_rows(lexicon: Lexicon) -> Callable[[str], bytes]:
     """Successive batches have mostly the same words. The cache is outside the class, so it is not pickled."""
-    return lru_cache(2**16)(lexicon._rows)
+    return Memo(lexicon._rows).__getitem__
 
 
 def _numbered(names: Sequence[str], start: int) -> dict[str, int]:

@@ -13,6 +13,7 @@ from zlib import crc32
 import numpy as np
 
 from data_pipeline.arrays import bounds, ranges, run_lengths
+from data_pipeline.memo import Memo
 from data_pipeline.parser.pieces import composed, shape
 from data_pipeline.tree import Tree
 from herogeo.hero.strings import Strings
@@ -29,6 +30,7 @@ _OPENING_WORDS = 60
 _LONGEST_WORD = 24
 #: The hash of a paragraph break.
 _BREAK = 1
+_SHAPES = Memo(shape)
 
 
 class Occurrences(NamedTuple):
@@ -75,7 +77,7 @@ def _by_kind(trees: Sequence[Tree], widest_space: int) -> Iterator[Occurrences]:
     edges = bounds(np.array([len(tree.words) for tree in trees]))
     words = Strings.join(tree.words for tree in trees)
     tags = Strings.join(tree.tags() for tree in trees)
-    shapes = words.map(shape)
+    shapes = words.map(_SHAPES.__getitem__)
     is_content = np.array([tag.startswith(_CONTENT_TAGS) for tag in tags.names])[tags.codes]
     tag_and_case = tags.plus(shapes.map(lambda name: f" {name[:2]}"))
     word_hashes = _hashes(words)
