@@ -29,7 +29,8 @@ from data_pipeline.simd import product
 from data_pipeline.simd.floats import HAS_BFLOAT16
 from data_pipeline.tree import NodeType
 from herogeo.engines.cpu.memory import recycled
-from herogeo.engines.interface import CANDIDATE, RESET, UPDATE, Forest, gate
+from herogeo.engines.forest import CANDIDATE, RESET, UPDATE, Forest
+from herogeo.engines.interface import gate
 from herogeo.engines.schedule import schedule
 from herogeo.engines.threads import own_threads, use_threads
 from herogeo.hero.batches import NumberedTrees

@@ -19,8 +19,9 @@ import herogeo
 from data_pipeline.corpus import read_corpus
 from data_pipeline.tree import NodeType
 from herogeo.engines import scatter
+from herogeo.engines.forest import Forest
 from herogeo.engines.gpu.work import divide
-from herogeo.engines.interface import Forest, send
+from herogeo.engines.interface import send
 from herogeo.engines.schedule import schedule
 from herogeo.engines.waves import plan_waves
 from herogeo.hero.tree_network import HeroNetwork

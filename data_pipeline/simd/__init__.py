@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba.extending import intrinsic
 
-from data_pipeline.simd.compiling import compiled, kernel
+from data_pipeline.simd.compiling import compiled, kernel, out_of_line
 from data_pipeline.simd.floats import HAS_BYTE_DOTS, LANES, clamped
 from data_pipeline.simd.registers import WIDTH, blend_registers, transpose_square
 from data_pipeline.simd.tiles import byte_panel, float_panel
@@ -47,7 +47,7 @@ def _as_strided(_: Any, array: Any) -> Any:
 strided: Any = intrinsic(_as_strided)
 
 
-@kernel
+@out_of_line
 def _product(out: np.ndarray, a: np.ndarray, b: np.ndarray, accumulate: bool, soon: Soon) -> None:
     height, width = out.shape
     pieces = len(b) // _DEEPEST + 1
@@ -122,7 +122,7 @@ def blend(target: np.ndarray, source: np.ndarray, scale: np.float32, accumulate:
             target[i] = target[i] + scale * source[i] if accumulate else scale * source[i]
 
 
-@kernel
+@out_of_line
 def transpose(out: np.ndarray, matrix: np.ndarray) -> None:
     """`out = matrix.T`. The rows of both must be contiguous."""
     width, height = out.shape[0], len(matrix)

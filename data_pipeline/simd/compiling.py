@@ -4,14 +4,16 @@ This module alone reaches into numba's internals, which is why pyproject.toml bo
 """
 
 import atexit
+import gc
 import logging
 import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from subprocess import DEVNULL, Popen
 from types import SimpleNamespace
@@ -19,12 +21,13 @@ from typing import Any
 from zlib import crc32
 
 import numba
+from llvmlite import binding as llvm
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
+from numba.core.compiler import Compiler, Flags
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
-from numba.extending import register_jitable
+from numba.core.typing.templates import infer_global
 
 log = logging.getLogger(__name__)
 #: What numba compiles for, after its own settings such as NUMBA_ENABLE_AVX: system, processor, features.
@@ -32,8 +35,7 @@ TARGET: tuple[str, str, str] = cpu_target.target_context.codegen().magic_tuple()
 _SOURCES = tuple(sorted(map(str, Path(__file__).parent.glob("*.py"))))
 #: In seconds: how long to wait for a kernel that another process is compiling.
 _LONGEST_WAIT = 60
-#: The calls that `compile_ahead` was given, and whether each has been started.
-_ahead: dict[tuple[Callable[..., None], tuple[Any, ...]], bool] = {}
+_OUT_OF_LINE = set[str]()
 
 
 def compiled(function: Callable[..., Any], helpers: tuple[str, ...] = (), **options: Any) -> Any:
@@ -49,7 +51,7 @@ def compiled(function: Callable[..., Any], helpers: tuple[str, ...] = (), **opti
     load_or_compile = dispatcher.compile
 
     def compile_and_unlock(signature: Any) -> Any:
-        with global_compiler_lock, saved.locks:
+        with global_compiler_lock, saved.held:
             return load_or_compile(signature)
 
     dispatcher.compile = compile_and_unlock
@@ -58,15 +60,42 @@ def compiled(function: Callable[..., Any], helpers: tuple[str, ...] = (), **opti
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Mark a helper that compiled code may call. It must allocate nothing. Python can call it uncompiled."""
-    return register_jitable(_nrt=False, **_OPTIONS | options)(function)
+    # `register_jitable` would compile it again for each caller's options.
+    options.update(_nrt=False, no_cpython_wrapper=True)
+    dispatcher = numba.njit(**_OPTIONS | options)(function)
+    infer_global(function, numba.types.Dispatcher(dispatcher))
+    vars(function)["dispatcher"] = dispatcher  # numba holds it only weakly.
+    return function
 
 
-def compile_ahead(function: Callable[..., None], *arguments: bool) -> None:
-    """Name a call of a module-level function that compiles kernels which this run will need later.
+def out_of_line(function: Callable[..., Any]) -> Any:
+    """`kernel`, for a large helper with many callers, each of which would otherwise compile a copy."""
+    _OUT_OF_LINE.add(function.__qualname__)
+    return kernel(function)
 
-    If this process finds a kernel missing from the cache, another process makes the call meanwhile.
+
+def compile_ahead(calls: Sequence[str], spare_cores: Callable[[], int]) -> None:
+    """Have other processes compile kernels that this run will need later, unless that was done before.
+
+    Each call is the `module:function` that compiles some. If a process fails, this one compiles its kernels
+    when it needs them, and reports any error.
     """
-    _ahead.setdefault((function, arguments), False)
+    modules = (find_spec(call.partition(":")[0]) for call in calls)
+    times = [Path(module.origin).stat().st_mtime for module in modules if module and module.origin]
+    stamp = repr([calls, times, _digest(_SOURCES)])
+    mark = Path(_SharedCache(compile_ahead).cache_path, f"ahead_{crc32(stamp.encode()):x}")
+    if mark.exists():
+        return
+    with suppress(OSError):
+        mark.touch(exist_ok=False)
+        count = min(spare_cores(), len(calls))
+        for first in range(count):
+            program = (
+                f"import gc, pkgutil, sys; gc.disable(); sys.path[:] = {list(map(str, sys.path))!a}\n"
+                f"for call in {calls[first::count]!a}: pkgutil.resolve_name(call)()"
+            )
+            process = Popen([sys.executable, "-c", program], stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL)
+            atexit.register(_stop, process)
 
 
 class _KernelLibrary(JITCodeLibrary):
@@ -76,10 +105,19 @@ class _KernelLibrary(JITCodeLibrary):
         """Skip numba's early passes over each function. Those over the whole kernel repeat them."""
         module.data_layout = self._codegen._data_layout
 
+    def add_linking_library(self, library: Any) -> None:
+        """A helper brings along the helpers that it calls."""
+        super().add_linking_library(library)
+        if isinstance(library, _HelperLibrary):
+            self._linking_libraries += dict.fromkeys(library._linking_libraries)
+
     def _optimize_final_module(self) -> None:
         """Optimise once. numba's other round only serves to drop reference counts from loops."""
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
+        tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+        # Most loops are over a few registers. Unrolled, they take longer both to compile and to run.
+        tuning.loop_vectorization, tuning.slp_vectorization, tuning.loop_unrolling = True, False, False
+        builder = llvm.create_pass_builder(self._codegen._tm, tuning)
+        builder.getModulePassManager().run(self._final_module, builder)
 
 
 class _HelperLibrary(_KernelLibrary):
@@ -91,18 +129,31 @@ class _HelperLibrary(_KernelLibrary):
 
     codegen = SimpleNamespace(set_env=lambda name, environment: None)
 
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
+        """Link nothing. Each level of callers would copy all the code below it again."""
+        for function in self._final_module.functions:
+            if not function.is_declaration and function.linkage == llvm.Linkage.external:
+                function.linkage = llvm.Linkage.linkonce_odr
+                if self.name in _OUT_OF_LINE:
+                    function.add_function_attribute("noinline")
         self._finalized = True
+
+
+class _Flags(Flags):
+    """numba looks up every operator by the flags in force, and its own way to compare them is slow."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Flags) and self._values == other._values
+
+    def __hash__(self) -> int:
+        return 0
 
 
 class _Compiler(Compiler):
     """numba's compiler, with the libraries above."""
 
     def compile_extra(self, function: Callable[..., Any]) -> Any:
-        flags = self.state.flags
+        flags = self.state.flags = _Flags(self.state.flags)
         if flags.no_cpython_wrapper or not flags.nrt:
             library = _HelperLibrary if flags.no_cpython_wrapper else _KernelLibrary
             self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
@@ -127,7 +178,8 @@ class _SharedCache(FunctionCache):
         except RuntimeError:  # numba can write neither beside the source nor in the user's home
             _use_temporary_folder()
             super().__init__(function)
-        self.locks = ExitStack()
+        #: What is undone once a missing kernel has been compiled.
+        self.held = ExitStack()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         if found := super().load_overload(signature, context):
@@ -135,10 +187,12 @@ class _SharedCache(FunctionCache):
         from filelock import FileLock
 
         _announce()
-        _start_ahead()
+        if gc.isenabled():  # Collecting would visit all of PyTorch's objects, again and again.
+            gc.disable()
+            self.held.callback(gc.enable)
         lock = FileLock(Path(self.cache_path, f"{self._impl.filename_base}.lock"), timeout=_LONGEST_WAIT)
         with suppress(OSError, NotImplementedError):  # without the lock, work is repeated and no more
-            self.locks.enter_context(lock)
+            self.held.enter_context(lock)
         return super().load_overload(signature, context)
 
 
@@ -158,19 +212,6 @@ def _use_temporary_folder() -> None:
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     numba.config.reload_config()
     log.warning("compiled kernels cannot be kept. To keep them, set NUMBA_CACHE_DIR to a writable folder.")
-
-
-def _start_ahead() -> None:
-    for function, arguments in [call for call, is_started in list(_ahead.items()) if not is_started]:
-        _ahead[function, arguments] = True
-        program = (
-            f"import gc, sys; gc.disable(); sys.path[:] = {list(map(str, sys.path))!a}; "
-            f"from {function.__module__} import {function.__name__} as run; run(*{arguments})"
-        )
-        # If that process fails, this one compiles the kernels when it needs them, and reports any error.
-        with suppress(OSError):
-            process = Popen([sys.executable, "-c", program], stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL)
-            atexit.register(_stop, process)
 
 
 def _stop(process: Popen[bytes]) -> None:

@@ -66,6 +66,8 @@ def _prepare_process() -> None:
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     # Arrow's own allocator keeps what it has freed.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # While it compiles, numba would colour thousands of messages that it never shows.
+    os.environ.setdefault("NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING", "1")
     # Importing PyTorch makes a million objects that live to the end. Collecting them takes half a second.
     gc.set_threshold(200_000)
     atexit.register(_skip_the_last_collection)

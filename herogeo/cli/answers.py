@@ -49,6 +49,7 @@ def predict(
     scheduler: Scheduler = None,
 ) -> None:
     """Give each document a class and probabilities. This judges style; it checks no facts."""
+    common.expect_inference(threads, device)
     from herogeo.output.jobs import answer
 
     check_output(file := location(out) if out else None, force, source)
@@ -75,6 +76,7 @@ def embed(
     scheduler: Scheduler = None,
 ) -> None:
     """Write the vector of each document, EDU or node."""
+    common.expect_inference(threads, device)
     from herogeo.output.jobs import answer
 
     check_output(file := location(out) if out else None, force, source)

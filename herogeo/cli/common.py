@@ -116,3 +116,11 @@ def print_table(rows: Iterable[Iterable[Any]], headings: Sequence[str] = ()) -> 
     for row in rows:
         table.add_row(*map(cell, row))
     Console(markup=False, highlight=False, width=200).print(table)
+
+
+def expect_inference(threads: int | None, device: str) -> None:
+    """Call this before PyTorch is imported. On a first run, spare cores then compile kernels meanwhile."""
+    from herogeo import first_run
+
+    if device == "cpu":
+        first_run.expect_inference(threads)

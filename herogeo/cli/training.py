@@ -64,6 +64,10 @@ def train(
         raise InputError(f"--init brings its own --{given[0].replace('_', '-')}. Leave one of the two out.")
     if out:
         check_unused(out)
+    from herogeo.first_run import expect_training
+
+    if method == HERO and device == "cpu":  # Spare cores need not wait for PyTorch's import.
+        expect_training(threads)
     from herogeo.model.training import read_for_training, train_into
 
     documents = read_for_training(corpus, settings)

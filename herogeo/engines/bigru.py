@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 
 from herogeo.engines import reference
+from herogeo.engines.forest import CANDIDATE, RESET, UPDATE
 from herogeo.engines.grouped import add_matrix_gradients, grouped_product, new_matrices, transposed_copy
-from herogeo.engines.interface import CANDIDATE, RESET, UPDATE, is_autocast_on
+from herogeo.engines.interface import is_autocast_on
 from herogeo.engines.levels import CustomLevels, Parents, encode_levels
 from herogeo.engines.schedule import Schedule
 from herogeo.engines.waves import TABLE_START, Wave, plan_waves

@@ -15,8 +15,9 @@ from torch import Tensor
 from data_pipeline.simd.floats import FEATURES
 from herogeo.engines import synthetic
 from herogeo.engines.choice import auto_choice, choose_engine, obstacle
+from herogeo.engines.forest import Forest
 from herogeo.engines.gpu import check
-from herogeo.engines.interface import Engine, Forest
+from herogeo.engines.interface import Engine
 from herogeo.engines.threads import thread_count
 from herogeo.recipes import RECIPES, EngineName
 

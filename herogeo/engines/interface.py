@@ -21,18 +21,11 @@ from torch import Tensor
 
 from data_pipeline.arrays import bounds
 from data_pipeline.errors import InputError
+from herogeo.engines.forest import CANDIDATE, Forest
 from herogeo.recipes import Aggregator
 
-UPDATE, CANDIDATE, RESET = range(3)
 HEADS = 10
 AggregatorKind = Literal[Aggregator, "custom"]
-
-
-class Forest(NamedTuple):
-    """Ordered trees. A child comes before its parent and after its elder siblings."""
-
-    parent: np.ndarray  #: (nodes,) int64; -1 at a root
-    key: np.ndarray  #: (nodes,) int64: a row of `leaves` for a childless node, else a set of `weights`
 
 
 class NodeVectors(NamedTuple):

@@ -6,16 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from herogeo.engines.interface import (
-    CANDIDATE,
-    HEADS,
-    RESET,
-    UPDATE,
-    AggregatorKind,
-    Forest,
-    NodeVectors,
-    gate,
-)
+from herogeo.engines.forest import CANDIDATE, RESET, UPDATE, Forest
+from herogeo.engines.interface import HEADS, AggregatorKind, NodeVectors, gate
 from herogeo.engines.levels import run_aggregation
 
 

@@ -6,7 +6,8 @@ from torch import Tensor
 
 from herogeo.engines.attention import Attention
 from herogeo.engines.bigru import encode_waves
-from herogeo.engines.interface import AggregatorKind, Forest, NodeVectors, send, stacked
+from herogeo.engines.forest import Forest
+from herogeo.engines.interface import AggregatorKind, NodeVectors, send, stacked
 from herogeo.engines.levels import CustomLevels, Parents, encode_levels
 from herogeo.engines.schedule import schedule
 

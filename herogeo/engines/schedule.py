@@ -41,7 +41,7 @@ import numpy as np
 
 from data_pipeline.arrays import bounds
 from data_pipeline.simd import compiled_kernel
-from herogeo.engines.interface import Forest
+from herogeo.engines.forest import Forest
 from herogeo.engines.projections import plan_projections
 from herogeo.engines.subtrees import Subtrees, distinct_subtrees
 

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from data_pipeline.arrays import bounds
-from herogeo.engines.interface import Forest
+from herogeo.engines.forest import Forest
 
 LEAVES, SETS = 20_000, 96
 _TAGS = 40

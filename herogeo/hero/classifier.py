@@ -18,8 +18,8 @@ from data_pipeline.documents import Documents
 from data_pipeline.splits import families, make_folds, shares_groups
 from data_pipeline.storage.stored_trees import StoredTrees
 from data_pipeline.tree import Tree
-from herogeo.engines.cpu.fused import expect_training
-from herogeo.engines.threads import Background, own_threads, stream_in_threads
+from herogeo.engines.threads import Background, own_threads, stream_in_threads, thread_count
+from herogeo.first_run import expect_training
 from herogeo.hero.attribution import word_effects
 from herogeo.hero.ngrams import NGrams
 from herogeo.hero.ngrams.fitting import fit_ngrams
@@ -59,7 +59,7 @@ class Hero(nn.Module, Method):
         task = _prepared(task)
         recipe = task.recipe
         if recipe.tree and recipe.aggregator == "bigru" and task.device == "cpu":
-            expect_training(recipe.dim, recipe.bfloat16)
+            expect_training(thread_count())
         network, rows = HeroNetwork.untrained(task).to(task.device), _linked_rows(task)
         with Background(partial(_fit_ngrams, task, rows, network.context)) as fitting:
             # The steps leave a core idle between their kernels. A hub encoder serves one thread at a time.
@@ -128,9 +128,8 @@ def _prepared(task: Task) -> Task:
 def _first_trees(documents: Documents) -> list[Tree]:
     """As many as may stay in memory."""
     trees = documents.parsed_trees()
-    with closing(
-        stream_in_threads(list, trees.pieces() if isinstance(trees, StoredTrees) else [trees])
-    ) as read:
+    pieces: Any = trees.pieces() if isinstance(trees, StoredTrees) else [trees]
+    with closing(stream_in_threads(list[Tree], pieces)) as read:
         return next(within_budget(chain.from_iterable(read), len, _NODES_IN_MEMORY))
 
 

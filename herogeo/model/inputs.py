@@ -10,12 +10,10 @@ from data_pipeline.documents import Documents
 from data_pipeline.errors import InputError
 from data_pipeline.jobs.preprocess import parse_in_parts
 from data_pipeline.parsing import ParserInfo, Parsing
-from data_pipeline.simd.compiling import compile_ahead
-from herogeo.engines.cpu.fused import expect_inference
 from herogeo.engines.threads import thread_count
+from herogeo.first_run import expect_inference
 from herogeo.hero.classifier import Hero
 from herogeo.model.state import ModelState
-from herogeo.nn.pooling import compile_pooling
 from herogeo.recipes import ParserName
 
 log = logging.getLogger(__name__)
@@ -44,10 +42,8 @@ def parsed(model: ModelState, documents: Documents, show_progress: bool = False)
 
 def parsing_for(model: ModelState, documents: Documents) -> Parsing:
     """How these documents get trees of the kind that the model was trained on."""
-    if isinstance(model.method, Hero) and thread_count() > 1:
-        # On a first run, a spare core compiles the network's kernels while the parser's compile.
-        expect_inference()
-        compile_ahead(compile_pooling, False)
+    if isinstance(model.method, Hero):
+        expect_inference(thread_count())
     trained, given = model.parser, documents.parser
     name = model.other_parser or trained.name
     can_parse = name in get_args(ParserName)

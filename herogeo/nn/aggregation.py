@@ -6,7 +6,8 @@ from torch import Tensor, nn
 from torch_geometric.nn.aggr import Aggregation
 
 from herogeo.engines import scatter
-from herogeo.engines.interface import Forest, initial_weight
+from herogeo.engines.forest import Forest
+from herogeo.engines.interface import initial_weight
 from herogeo.recipes import Aggregator
 
 

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from data_pipeline.errors import InputError
 from data_pipeline.tree import NodeType
 from herogeo.engines.choice import choose_engine, runs_triton
+from herogeo.engines.forest import Forest
 from herogeo.engines.gpu.work import divide_ahead
-from herogeo.engines.interface import AggregatorKind, Forest, NodeVectors, initial_weight, is_autocast_on
+from herogeo.engines.interface import AggregatorKind, NodeVectors, initial_weight, is_autocast_on
 from herogeo.nn.custom import AggregationFactory, CustomAggregations
 from herogeo.nn.weight_sets import UNSEEN, WeightSets, engine_keys
 from herogeo.recipes import Aggregator, EngineName, Variant, check_choice

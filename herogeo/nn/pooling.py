@@ -50,14 +50,11 @@ def project(rows: Tensor, matrix: Tensor) -> Tensor:
     return out
 
 
-def compile_pooling(training: bool) -> None:
-    """Compile the kernels, by running them on one vector."""
-    with torch.set_grad_enabled(training):
-        features = PooledFeatures(2, 2)(torch.zeros(1, 2), torch.arange(1), np.ones(1, np.int64))
-    if training:
-        features.sum().backward()
-    with torch.no_grad():
-        project(features, torch.zeros(2, 2))
+@torch.no_grad()
+def compile_pooling() -> None:
+    """Compile the kernels of inference, by running them on one vector."""
+    sums = PooledFeatures(2, 2)(torch.zeros(1, 2), torch.arange(1), np.ones(1, np.int64))
+    project(sums, torch.zeros(2, 2))
 
 
 class _GroupSums(torch.autograd.Function):

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from hypothesis import strategies as st
 
-from herogeo.engines.interface import Forest, initial_weight
+from herogeo.engines.forest import Forest
+from herogeo.engines.interface import initial_weight
 
 LEAVES, SETS = 7, 3
 #: Trees as [label, child, ...].

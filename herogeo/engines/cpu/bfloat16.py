@@ -5,12 +5,13 @@ so that rounding needs no shuffle, whichever way a matrix lies. A right operand 
 of its rows holds all of its pairs.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from data_pipeline.simd import NOTHING_SOON, Soon, inlined, kernel, product, strided
-from data_pipeline.simd.floats import LANES, load, paired, store
+from data_pipeline.simd import NOTHING_SOON, Soon, inlined, kernel, out_of_line, product, strided
+from data_pipeline.simd.floats import HAS_BFLOAT16, LANES, load, paired, store
 from data_pipeline.simd.registers import matrix_at
 from herogeo.engines.cpu.buffers import padded
 from herogeo.engines.cpu.memory import recycled
@@ -22,6 +23,7 @@ _FEWEST_ROWS = 16
 class Rounding(NamedTuple):
     """The arrays in which a sweep rounds its operands."""
 
+    is_on: bool
     pairs: np.ndarray  #: room for a left operand
     weights: np.ndarray  #: (sets, 3 half, 6 half), with W and U folded
     is_folded: np.ndarray  #: (sets,)
@@ -30,13 +32,19 @@ class Rounding(NamedTuple):
     def for_blocks(cls, edges: int, dim: int, sets: int) -> "Rounding":
         """Room for blocks of so many edges, and for so many weight sets."""
         pairs = recycled(edges, padded(dim)).view(np.uint32)
-        return cls(pairs, recycled(sets, 3 * dim // 2, 3 * dim), np.zeros(sets, np.bool_))
+        return cls(True, pairs, recycled(sets, 3 * dim // 2, 3 * dim), np.zeros(sets, np.bool_))
+
+    @classmethod
+    @cache
+    def for_float32(cls) -> "Rounding | None":
+        """One that is off, so that one kernel serves both precisions. None where only float32 is used."""
+        return cls.for_blocks(0, 0, 0)._replace(is_on=False) if HAS_BFLOAT16 else None
 
 
 @kernel
 def address_of(sets: np.ndarray, which: int, rounding: Rounding | None) -> np.int64:
     """The address of a set of weights: folded, if it has been."""
-    if rounding is not None and rounding.is_folded[which]:
+    if rounding is not None and rounding.is_on and rounding.is_folded[which]:
         return np.int64(rounding.weights[which].ctypes.data)
     return sets[which]
 
@@ -44,7 +52,7 @@ def address_of(sets: np.ndarray, which: int, rounding: Rounding | None) -> np.in
 @kernel
 def fold_set(sets: np.ndarray, which: int, dim: int, rounding: Rounding | None) -> None:
     """With `rounding`, keep a folded copy of a weight set, unless there is one."""
-    if rounding is not None and not rounding.is_folded[which]:
+    if rounding is not None and rounding.is_on and not rounding.is_folded[which]:
         weight = matrix_at(sets[which], 3 * dim // 2, 3 * dim)
         folded = rounding.weights[which]
         _fold(folded[:dim], weight[:dim])
@@ -55,7 +63,7 @@ def fold_set(sets: np.ndarray, which: int, dim: int, rounding: Rounding | None) 
 @kernel
 def fold(matrix: np.ndarray, rounding: Rounding | None) -> None:
     """With `rounding`, fold a matrix in place."""
-    if rounding is not None:
+    if rounding is not None and rounding.is_on:
         _fold(matrix, matrix)
 
 
@@ -69,13 +77,13 @@ def multiply(
     soon: Soon = NOTHING_SOON,
 ) -> None:
     """As `product`. With `rounding`, `b` is folded."""
-    if rounding is None:
-        product(out, a, b, accumulate, soon)
-    else:
+    if rounding is not None and rounding.is_on:
         half = len(b) // 2
         pairs = rounding.pairs[: len(a), :half]
         _pair(strided(pairs), strided(a[:, :half]), strided(a[:, half:]))
         product(out, pairs, b[:half], accumulate, soon)
+    else:
+        product(out, a, b, accumulate, soon)
 
 
 @inlined
@@ -84,7 +92,7 @@ def add_gradient(
 ) -> None:
     """`total += a.T @ b`, which may overwrite `b`."""
     half = len(b) // 2
-    if rounding is not None and len(b) >= _FEWEST_ROWS:
+    if rounding is not None and rounding.is_on and len(b) >= _FEWEST_ROWS:
         pairs = rounding.pairs[:half, : a.shape[1]]
         _fold(pairs, a)
         _fold(b, b)
@@ -101,7 +109,7 @@ def _fold(folded: np.ndarray, matrix: np.ndarray) -> None:
     _pair(strided(folded[:half]), strided(matrix[:half]), strided(matrix[half:]))
 
 
-@kernel
+@out_of_line
 def _pair(pairs: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
     """Round two matrices into pairs. The last register overlaps the one before, so it is read first."""
     last = pairs.shape[1] - LANES

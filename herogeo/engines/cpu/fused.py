@@ -8,16 +8,15 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from data_pipeline.simd.compiling import compile_ahead
-from data_pipeline.simd.floats import HAS_BFLOAT16
 from herogeo.engines.cpu import kernels
 from herogeo.engines.cpu.bfloat16 import Rounding
 from herogeo.engines.cpu.buffers import Gradients, Scratch, add_sets, new_tape, start_sets
 from herogeo.engines.cpu.memory import recycled
 from herogeo.engines.cpu.partitions import Partitions, partition
-from herogeo.engines.interface import Forest, NodeVectors, Weights, can_be_paired
+from herogeo.engines.forest import Forest
+from herogeo.engines.interface import NodeVectors, Weights, can_be_paired
 from herogeo.engines.schedule import Schedule
-from herogeo.engines.threads import side_by_side, thread_count
+from herogeo.engines.threads import side_by_side
 
 
 def encode(leaves: Tensor, forest: Forest, weights: Weights, rounded: bool = False) -> NodeVectors:
@@ -29,42 +28,12 @@ def encode(leaves: Tensor, forest: Forest, weights: Weights, rounded: bool = Fal
         raise ValueError(f"leaf vectors of width {dim} need float32 weights of {shape} on the CPU")
     rounded &= can_be_paired(dim)
     recording = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (leaves, *sets))
-    if recording and thread_count() > 1:
-        compile_ahead(compile_backward, rounded)
     parts = partition(forest, len(leaves), len(sets))
     if recording:
         table = _Sweep.apply(parts, rounded, leaves, *sets)
     else:
         table = _forward(parts, leaves, sets, recording=False, rounded=rounded)[0]
     return NodeVectors(table, torch.from_numpy(parts.row))
-
-
-def expect_inference() -> None:
-    """Say that this run will encode trees later. On a first run, a spare core then compiles the kernel."""
-    if thread_count() > 1:
-        compile_ahead(compile_forward, False)
-
-
-def expect_training(dim: int, may_round: bool) -> None:
-    """Say that this run will train at this width, in bfloat16 if it `may_round` and the processor can."""
-    rounded = may_round and HAS_BFLOAT16 and can_be_paired(dim)
-    if thread_count() > 1:
-        compile_ahead(compile_backward, rounded)
-    if thread_count() > 1 and rounded:
-        compile_ahead(compile_forward, True)
-
-
-def compile_forward(rounded: bool) -> None:
-    """Compile the forward sweep, by running it on no trees."""
-    plan, empty = Schedule.empty(), recycled(0, 2)
-    kernels.forward(plan, _addresses([]), empty, empty, empty, *_rooms(plan, 2, 0, rounded))
-
-
-def compile_backward(rounded: bool) -> None:
-    """Compile the backward sweep, by running it on no trees."""
-    plan, empty = Schedule.empty(), recycled(0, 2)
-    gradients = Gradients.starting_from(empty, 0)
-    kernels.backward(plan, _addresses([]), empty, empty, *_rooms(plan, 2, 0, rounded), gradients, False)
 
 
 def _forward(
@@ -131,7 +100,7 @@ class _Sweep(torch.autograd.Function):
 
 def _rooms(plan: Schedule, dim: int, sets: int, rounded: bool) -> tuple[Scratch, Rounding | None]:
     room = Scratch.for_schedule(plan, dim)
-    return room, Rounding.for_blocks(len(room.children), dim, sets) if rounded else None
+    return room, Rounding.for_blocks(len(room.children), dim, sets) if rounded else Rounding.for_float32()
 
 
 def _addresses(sets: Sequence[Tensor]) -> np.ndarray:

@@ -11,7 +11,7 @@ from herogeo.engines.cpu import bfloat16, buffers, steps
 from herogeo.engines.cpu.bfloat16 import Rounding, add_gradient, address_of, fold, fold_set, multiply
 from herogeo.engines.cpu.buffers import PARTS, Gradients, Scratch, clear, padded, tape_rows
 from herogeo.engines.cpu.steps import Direction
-from herogeo.engines.interface import RESET
+from herogeo.engines.forest import RESET
 from herogeo.engines.schedule import Schedule
 
 _ONE = np.float32(1)

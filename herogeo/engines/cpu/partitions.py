@@ -6,7 +6,7 @@ import numpy as np
 
 from data_pipeline.arrays import bounds
 from data_pipeline.simd import compiled_kernel
-from herogeo.engines.interface import Forest
+from herogeo.engines.forest import Forest
 from herogeo.engines.schedule import Schedule, checked, schedule
 from herogeo.engines.threads import side_by_side, thread_count
 

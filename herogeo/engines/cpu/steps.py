@@ -13,7 +13,7 @@ from data_pipeline.simd import blend, inlined, kernel, sigmoid, tanh
 from data_pipeline.simd.floats import LANES, fetch, leading, load, store, stream
 from herogeo.engines.cpu.bfloat16 import Rounding, add_gradient, multiply
 from herogeo.engines.cpu.buffers import BEFORE, FIRST_ROWS, LATER_ROWS, Scratch
-from herogeo.engines.interface import CANDIDATE, RESET, UPDATE
+from herogeo.engines.forest import CANDIDATE, RESET, UPDATE
 
 _ONE = np.float32(1)
 

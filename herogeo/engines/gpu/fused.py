@@ -8,9 +8,10 @@ import triton
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from herogeo.engines.forest import Forest
 from herogeo.engines.gpu import kernels
 from herogeo.engines.gpu.work import Work, divide
-from herogeo.engines.interface import Forest, NodeVectors, Weights, send, stacked
+from herogeo.engines.interface import NodeVectors, Weights, send, stacked
 from herogeo.engines.threads import thread_count
 
 

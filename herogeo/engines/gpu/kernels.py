@@ -12,10 +12,10 @@ import triton
 import triton.language as tl
 from triton.language import constexpr, tensor
 
-from herogeo.engines import interface
+from herogeo.engines import forest
 from herogeo.engines.gpu.work import TILE
 
-UPDATE, CANDIDATE, RESET = map(constexpr, (interface.UPDATE, interface.CANDIDATE, interface.RESET))
+UPDATE, CANDIDATE, RESET = map(constexpr, (forest.UPDATE, forest.CANDIDATE, forest.RESET))
 ROWS = constexpr(TILE)  #: jobs in a tile
 DEPTH = constexpr(16)  #: terms that a product sums at a time
 SQUARE = constexpr(64)  #: the side of the square of weight gradients that one program computes

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from herogeo.engines import scatter, synthetic
-from herogeo.engines.interface import Engine, Forest
+from herogeo.engines.forest import Forest
+from herogeo.engines.interface import Engine
 
 #: The kernels are launched with four warps at the first width, and with eight at the second.
 _WIDTHS = 100, 256

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from data_pipeline.arrays import bounds
-from herogeo.engines.interface import Forest
+from herogeo.engines.forest import Forest
 from herogeo.engines.levels import rank, run_bounds
 from herogeo.engines.schedule import Schedule, schedule
 from herogeo.engines.threads import side_by_side

@@ -19,7 +19,8 @@ def compile_triple():
 AHEAD = """
 import pathlib, time
 from data_pipeline.simd.compiling import compile_ahead
-compile_ahead(compile_triple)
+compile_ahead(["toy:compile_triple"], lambda: 1)
+compile_ahead(["toy:compile_triple"], lambda: 1 / 0)  # It is done once.
 double(1)
 for _ in range(2400):
     if not list(pathlib.Path(triple.stats.cache_path).glob("*triple*.nbc")):

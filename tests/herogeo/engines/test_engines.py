@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -5,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from herogeo.engines import reference, scatter
-from herogeo.engines.cpu import buffers, fused, kernels, memory, partitions
-from herogeo.engines.interface import CANDIDATE, RESET, UPDATE, Forest, gate
+from herogeo.engines.cpu import ahead, buffers, fused, kernels, memory, partitions
+from herogeo.engines.forest import CANDIDATE, RESET, UPDATE, Forest
+from herogeo.engines.interface import gate
 from tests.herogeo.forests import LEAVES, SETS, forest_of, inputs, outcome
 
 
@@ -141,9 +145,14 @@ def test_recycled_memory_is_never_handed_out_while_a_view_of_it_lives():
     assert memory.recycled(590, 1000).ctypes.data == address
 
 
+def test_compiling_ahead_does_not_wait_for_pytorch():
+    program = "import sys, herogeo.first_run, herogeo.engines.cpu.ahead; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
 def test_what_is_compiled_ahead_is_what_training_calls():
     run(fused, forest_of(random_arities(50, seed=0)), 100, torch.float32)
     before = kernels.forward.signatures, kernels.backward.signatures
-    fused.compile_forward(rounded=False)
-    fused.compile_backward(rounded=False)
+    ahead.compile_forward()
+    ahead.compile_backward()
     assert (kernels.forward.signatures, kernels.backward.signatures) == before

@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 from data_pipeline.errors import InputError
 from herogeo.engines import choice
 from herogeo.engines.cpu import bfloat16, fused
-from herogeo.engines.interface import Forest, initial_weight
+from herogeo.engines.forest import Forest
+from herogeo.engines.interface import initial_weight
 from herogeo.nn.encoder import HeroEncoder
 from tests.herogeo.forests import SETS, forest_of, inputs, outcome
 

@@ -14,8 +14,8 @@ from data_pipeline.errors import InputError
 from herogeo.engines import choice, scatter, synthetic
 from herogeo.engines.choice import choose_engine
 from herogeo.engines.cpu import fused as cpu
+from herogeo.engines.forest import Forest
 from herogeo.engines.gpu import check, trial, work
-from herogeo.engines.interface import Forest
 from herogeo.nn.encoder import HeroEncoder
 
 triton = pytest.importorskip("triton")

@@ -13,9 +13,9 @@ from joblib.externals.loky import ProcessPoolExecutor
 
 from herogeo.engines import choice, reference, scatter
 from herogeo.engines.choice import choose_engine
+from herogeo.engines.forest import Forest
 from herogeo.engines.gpu import check
 from herogeo.engines.gpu import work as gpu_work
-from herogeo.engines.interface import Forest
 from tests.herogeo.forests import LEAVES, SETS, forest_of, inputs, outcome
 
 triton = pytest.importorskip("triton")
