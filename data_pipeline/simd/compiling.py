@@ -105,11 +105,22 @@ class _KernelLibrary(JITCodeLibrary):
         """Skip numba's early passes over each function. Those over the whole kernel repeat them."""
         module.data_layout = self._codegen._data_layout
 
-    def add_linking_library(self, library: Any) -> None:
-        """A helper brings along the helpers that it calls."""
-        super().add_linking_library(library)
-        if isinstance(library, _HelperLibrary):
-            self._linking_libraries += dict.fromkeys(library._linking_libraries)
+    def finalize(self) -> None:
+        self._link_callees(self._final_module)
+        self._linking_libraries.clear()
+        super().finalize()
+
+    def _link_callees(self, module: Any) -> None:
+        """Link all that this calls, once each. numba would copy it again at each level of callers."""
+        libraries = list(dict.fromkeys(self._linking_libraries))
+        for library in libraries:
+            if isinstance(library, _HelperLibrary):
+                module.link_in(library._final_module, preserve=True)
+                libraries += [
+                    one for one in dict.fromkeys(library._linking_libraries) if one not in libraries
+                ]
+            else:
+                module.link_in(library._get_module_for_linking(), preserve=True)
 
     def _optimize_final_module(self) -> None:
         """Optimise once. numba's other round only serves to drop reference counts from loops."""
@@ -130,13 +141,17 @@ class _HelperLibrary(_KernelLibrary):
     codegen = SimpleNamespace(set_env=lambda name, environment: None)
 
     def finalize(self) -> None:
-        """Link nothing. Each level of callers would copy all the code below it again."""
         for function in self._final_module.functions:
             if not function.is_declaration and function.linkage == llvm.Linkage.external:
                 function.linkage = llvm.Linkage.linkonce_odr
                 if self.name in _OUT_OF_LINE:
                     function.add_function_attribute("noinline")
         self._finalized = True
+
+    def _get_module_for_linking(self) -> Any:
+        """For a caller that numba's own library compiles."""
+        self._link_callees(module := self._final_module.clone())
+        return module
 
 
 class _Flags(Flags):
