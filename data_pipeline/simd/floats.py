@@ -165,6 +165,17 @@ def _paired(_: Any, low: Any, high: Any) -> Any:
     return _FLOATS(_FLOATS, _FLOATS), generate
 
 
+def _unpaired(_: Any, value: Any) -> Any:
+    """The two registers that `paired` packed."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        both = builder.bitcast(values[0], bits := ir.VectorType(ir.IntType(32), LANES))
+        halves = builder.shl(both, bits(16)), builder.and_(both, bits(-0x10000))
+        return cgutils.pack_array(builder, [builder.bitcast(half, _REGISTER) for half in halves])
+
+    return numba.types.UniTuple(_FLOATS, 2)(_FLOATS), generate
+
+
 def emit_fetch(builder: ir.IRBuilder, address: Any, level: int) -> None:
     """A hint to bring an address into the first or second level of cache. No address is an error."""
     word = ir.IntType(32)
@@ -204,4 +215,5 @@ positive_lanes: Any = intrinsic(_positive_lanes)
 lowest_bit: Any = intrinsic(_lowest_bit)
 from_integers: Any = intrinsic(_from_integers)
 paired: Any = intrinsic(_paired)
+unpaired: Any = intrinsic(_unpaired)
 clamped: Any = intrinsic(_clamped)

@@ -1,7 +1,8 @@
 """A trained model's word vectors, encoder and readout, as one module for PyG batches."""
 
+from collections.abc import Iterable
 from copy import deepcopy
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -143,7 +144,7 @@ class PretrainedEncoder(nn.Module):
                 f"PretrainedEncoder's weights must be float32 or float64, not {dtype}. "
                 "For lower precision, call it under torch.autocast."
             )
-        return self._bag_cache.of([np.asarray(own[:], object) for own in _word_lists(graph)])
+        return self._bag_cache.of(chain.from_iterable(_word_lists(graph)))
 
 
 class _BagCache:
@@ -156,11 +157,11 @@ class _BagCache:
         self._lexicon = lexicon
         self._clear()
 
-    def of(self, words: list[np.ndarray]) -> tuple[Bags, np.ndarray]:
+    def of(self, words: Iterable[str]) -> tuple[Bags, np.ndarray]:
         """The bags of the distinct words, and each word's place among them."""
         if len(self._numbers) > _MOST_WORDS_KEPT:
             self._clear()
-        numbers = self._numbers.of(words)
+        numbers = np.fromiter(map(self._numbers.__getitem__, words), np.int64)
         known = self._bags
         if new_count := len(self._numbers) - (len(known.edges) - 1):
             new = self._lexicon.bags(list(islice(reversed(self._numbers), new_count))[::-1])

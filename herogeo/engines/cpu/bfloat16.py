@@ -6,12 +6,12 @@ of its rows holds all of its pairs.
 """
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from data_pipeline.simd import NOTHING_SOON, Soon, inlined, kernel, out_of_line, product, strided
-from data_pipeline.simd.floats import HAS_BFLOAT16, LANES, load, paired, store
+from data_pipeline.simd.floats import HAS_BFLOAT16, LANES, leading, load, paired, store, stream, unpaired
 from data_pipeline.simd.registers import matrix_at
 from herogeo.engines.cpu.buffers import padded
 from herogeo.engines.cpu.memory import recycled
@@ -91,30 +91,54 @@ def add_gradient(
     total: np.ndarray, a: np.ndarray, b: np.ndarray, rounding: Rounding | None, soon: Soon = NOTHING_SOON
 ) -> None:
     """`total += a.T @ b`, which may overwrite `b`."""
-    half = len(b) // 2
     if rounding is not None and rounding.is_on and len(b) >= _FEWEST_ROWS:
+        half = (len(b) + 1) // 2
         pairs = rounding.pairs[:half, : a.shape[1]]
         _fold(pairs, a)
         _fold(b, b)
         product(total, pairs.T, b[:half], True, soon)
-        if len(b) % 2:
-            product(total, a[-1:].T, b[-1:], True)
     elif len(b):
         product(total, a.T, b, True, soon)
 
 
 @inlined
+def record(
+    tape: np.ndarray, row: int, column: int, first: Any, second: Any, rounding: Rounding | None
+) -> None:
+    """Write two registers to a row of the tape."""
+    if rounding is not None and rounding.is_on:
+        stream(tape, row, column, paired(first, second))
+    else:
+        stream(tape, row, 2 * column, first)
+        stream(tape, row, 2 * column + LANES, second)
+
+
+@inlined
+def recall(tape: np.ndarray, row: int, column: int, rounding: Rounding | None) -> Any:
+    """The two registers that `record` wrote."""
+    if rounding is not None and rounding.is_on:
+        return unpaired(load(tape, row, column))
+    return load(tape, row, 2 * column), load(tape, row, 2 * column + LANES)
+
+
+@inlined
 def _fold(folded: np.ndarray, matrix: np.ndarray) -> None:
-    half = len(matrix) // 2
+    half = (len(matrix) + 1) // 2
     _pair(strided(folded[:half]), strided(matrix[:half]), strided(matrix[half:]))
 
 
 @out_of_line
 def _pair(pairs: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
-    """Round two matrices into pairs. The last register overlaps the one before, so it is read first."""
+    """Round two matrices into pairs. If `high` lacks the last row, zeros stand in for it.
+
+    The last register overlaps the one before, so it is read first.
+    """
     last = pairs.shape[1] - LANES
     for row in range(len(pairs)):
-        tail = paired(load(low, row, last), load(high, row, last))
+        other, lanes = (row, LANES) if row < len(high) else (0, 0)
+        tail = paired(load(low, row, last), leading(load(high, other, last), lanes))
         for column in range(0, last, LANES):
-            store(pairs, row, column, paired(load(low, row, column), load(high, row, column)))
+            store(
+                pairs, row, column, paired(load(low, row, column), leading(load(high, other, column), lanes))
+            )
         store(pairs, row, last, tail)

@@ -9,8 +9,6 @@ from data_pipeline.simd.floats import LANES
 from herogeo.engines.cpu.memory import recycled
 from herogeo.engines.schedule import Schedule
 
-#: A tape has a row for each gate of a step, and one for the state before it. A first step needs only two.
-BEFORE, FIRST_ROWS, LATER_ROWS = 3, 2, 4
 #: A block's projections are three products: for the gates of every step, and for each reset gate.
 PARTS = 3
 
@@ -62,10 +60,13 @@ class Gradients(NamedTuple):
         return cls(table, recycled(sets, 3 * half, 3 * dim), transposed, *done)
 
 
-def new_tape(plan: Schedule, dim: int, recording: bool) -> np.ndarray:
-    """The tape holds what the backward sweep needs of each GRU step: by block, then by direction."""
+def new_tape(plan: Schedule, dim: int, recording: bool, rounded: bool) -> np.ndarray:
+    """The tape holds what the backward sweep needs of each GRU step: by block, then by direction.
+
+    A row holds two vectors: side by side, or if they are `rounded`, as pairs of bfloat16.
+    """
     rows = 2 * tape_rows(len(plan.job_edges) - 1, len(plan.edge_row))
-    return recycled(rows * recording, padded(dim // 2))
+    return recycled(rows * recording, padded(dim // 2) * (1 if rounded else 2))
 
 
 @compiled_kernel
@@ -100,5 +101,9 @@ def padded(width: int) -> int:
 
 @kernel
 def tape_rows(jobs: int, edges: int) -> int:
-    """The rows that one direction of so many jobs and edges takes on the tape."""
-    return FIRST_ROWS * jobs + LATER_ROWS * (edges - jobs)
+    """The rows that one direction of so many jobs and edges takes on the tape.
+
+    Each step has one for its update gate and its candidate. A later step has another, for its reset gate and
+    the state before it.
+    """
+    return 2 * edges - jobs

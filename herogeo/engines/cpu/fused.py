@@ -47,7 +47,7 @@ def _forward(
 
     def sweep(number: int) -> np.ndarray:
         plan = parts.plans[number]
-        tape = new_tape(plan, dim, recording)
+        tape = new_tape(plan, dim, recording, rounded)
         rooms = _rooms(plan, dim, len(sets), rounded)
         kernels.forward(plan, addresses, vectors, table[parts.rows(number)], tape, *rooms)
         return tape

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from data_pipeline.simd import blend, inlined, kernel, sigmoid, tanh
-from data_pipeline.simd.floats import LANES, fetch, leading, load, store, stream
-from herogeo.engines.cpu.bfloat16 import Rounding, add_gradient, multiply
-from herogeo.engines.cpu.buffers import BEFORE, FIRST_ROWS, LATER_ROWS, Scratch
+from data_pipeline.simd.floats import LANES, fetch, leading, load, store
+from herogeo.engines.cpu.bfloat16 import Rounding, add_gradient, multiply, recall, record
+from herogeo.engines.cpu.buffers import Scratch
 from herogeo.engines.forest import CANDIDATE, RESET, UPDATE
 
 _ONE = np.float32(1)
@@ -46,9 +46,8 @@ def forward(way: Direction, u: np.ndarray, room: Scratch, out: np.ndarray) -> No
             store(room.states, job, i, z * c)
             fetch(out, job, i)
             if recording:
-                stream(tape, FIRST_ROWS * job + UPDATE, i, z)
-                stream(tape, FIRST_ROWS * job + CANDIDATE, i, c)
-    top = FIRST_ROWS * alive
+                record(tape, job, i, z, c, way.rounding)
+    top = alive
     for step in range(1, edges[1] - edges[0] + 1):
         earlier = room.totals if step > 1 else room.states
         while alive and edges[alive] - edges[alive - 1] <= step:
@@ -65,9 +64,10 @@ def forward(way: Direction, u: np.ndarray, room: Scratch, out: np.ndarray) -> No
                 fetch(given, slot, z_at + i)
                 fetch(given, slot, c_at + i)
                 r = sigmoid(load(given, slot, r_at + i) + load(room.reset, job, i))
-                store(room.gated, job, i, r * load(room.states, job, i))
+                h = load(room.states, job, i)
+                store(room.gated, job, i, r * h)
                 if recording:
-                    stream(tape, top + LATER_ROWS * job + RESET, i, r)
+                    record(tape, top + job, i, r, h, way.rounding)
         multiply(room.candidate[:alive, :half], gated, u[:, c_at : c_at + half], False, way.rounding)
         for job in range(alive):
             slot = _slot(way, job, step, len(given))
@@ -79,10 +79,8 @@ def forward(way: Direction, u: np.ndarray, room: Scratch, out: np.ndarray) -> No
                 store(room.totals, job, i, load(earlier, job, i) + state)
                 store(room.states, job, i, state)
                 if recording:
-                    stream(tape, top + LATER_ROWS * job + UPDATE, i, z)
-                    stream(tape, top + LATER_ROWS * job + CANDIDATE, i, c)
-                    stream(tape, top + LATER_ROWS * job + BEFORE, i, h)
-        top += LATER_ROWS * alive
+                    record(tape, top + alive + job, i, z, c, way.rounding)
+        top += 2 * alive
 
 
 @kernel
@@ -99,14 +97,13 @@ def backward(way: Direction, u_t: np.ndarray, room: Scratch, d_out: np.ndarray, 
         while alive < jobs and edges[alive + 1] - edges[alive] > step:
             alive += 1
         first = end - alive
-        top = FIRST_ROWS * jobs + LATER_ROWS * first
+        top = jobs + 2 * first
         for job in range(alive):
             slot = _slot(way, job, step, len(d_given))
-            at = top + LATER_ROWS * job
             for i in range(0, half, LANES):
                 d = _arriving(way, d_out, room.states, job, i, job < carried)
-                z, c = load(tape, at + UPDATE, i), load(tape, at + CANDIDATE, i)
-                h = load(tape, at + BEFORE, i)
+                z, c = recall(tape, top + alive + job, i, way.rounding)
+                _, h = recall(tape, top + job, i, way.rounding)
                 d_z, d_c = d * z * (c - h) * (_ONE - z), d * z * (_ONE - c * c)
                 store(room.update, first + job, i, d_z)
                 store(room.candidate, first + job, i, d_c)
@@ -118,9 +115,9 @@ def backward(way: Direction, u_t: np.ndarray, room: Scratch, d_out: np.ndarray, 
         multiply(d_gated, room.candidate[first:end, :half], u_t[c_at : c_at + half], False, way.rounding)
         for job in range(alive):
             slot = _slot(way, job, step, len(d_given))
-            at = top + LATER_ROWS * job
             for i in range(0, half, LANES):
-                r, h, d = load(tape, at + RESET, i), load(tape, at + BEFORE, i), load(room.totals, job, i)
+                r, h = recall(tape, top + job, i, way.rounding)
+                d = load(room.totals, job, i)
                 d_r = d * r * h * (_ONE - r)
                 store(room.reset, first + job, i, d_r)
                 store(room.gated, first + job, i, r * h)
@@ -132,10 +129,9 @@ def backward(way: Direction, u_t: np.ndarray, room: Scratch, d_out: np.ndarray, 
         carried = alive
     for job in range(jobs):
         slot = _slot(way, job, 0, len(d_given))
-        at = FIRST_ROWS * job
         for i in range(0, half, LANES):
             d = _arriving(way, d_out, room.states, job, i, job < carried)
-            z, c = load(tape, at + UPDATE, i), load(tape, at + CANDIDATE, i)
+            z, c = recall(tape, job, i, way.rounding)
             _add(d_given, slot, z_at + i, leading(d * z * c * (_ONE - z), half - i))
             _add(d_given, slot, c_at + i, leading(d * z * (_ONE - c * c), half - i))
     before, gated = room.before[:later, :half], room.gated[:later, :half]  # all steps in one product

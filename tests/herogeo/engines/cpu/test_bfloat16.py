@@ -54,9 +54,9 @@ def test_a_product_is_that_of_pytorchs_rounded_operands(rows, pairs, columns, ac
 
 
 @given(st.integers(0, 70), st.integers(16, 100), st.integers(16, 130))
-def test_a_gradient_rounds_whole_pairs_of_rows_if_there_are_enough(rows, height, width):
+def test_a_gradient_rounds_its_rows_if_there_are_enough(rows, height, width):
     a, b, total = without_ties((rows, height), (rows, width), (height, width))
-    exact = rows - rows % 2 if rows >= 16 else 0
+    exact = rows if rows >= 16 else 0
     expected = total + rounded_like_pytorch(a[:exact]).T @ rounded_like_pytorch(b[:exact])
     expected += a[exact:].T @ b[exact:]
     add_gradient(total, a, b, bfloat16.Rounding.for_blocks(rows, 100, 1))
