@@ -17,6 +17,10 @@ _LEAST_CHANCE = 0.05
 _FEWEST_WORDS = 3
 #: A long text is judged by three pieces of so many characters, or words.
 _SAMPLED, _SAMPLED_WORDS = 200, 35
+#: A text with so many of these words, and such a share, is English without asking the model, which is slow.
+_COMMONEST = "the and of that with for this from have has are were they their which said been not"
+_ENGLISH = frozenset(_COMMONEST.split())
+_SURE_COUNT, _SURE_SHARE = 6, 0.08
 _NOT_PROSE = regex.compile(r"(?:https?://|www\.|pic\.twitter)\S+|[@#]\w+|&#?\w+;|<[a-z/][^<>]*>")
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}'’]*")
 _LETTER = regex.compile(r"\p{L}")
@@ -43,6 +47,9 @@ def excerpt(tree: Tree) -> str:
 def is_foreign(text: str) -> bool:
     """Whether the text is surely not English. In doubt, it is English."""
     text = " ".join(text[piece] for piece in _sample(len(text), _SAMPLED))
+    plain = text.split()
+    if sum(map(_ENGLISH.__contains__, plain)) >= max(_SURE_COUNT, _SURE_SHARE * len(plain)):
+        return False
     # Capitals mislead the model, and so do the bold and wide letters of social media.
     words = _WORD.findall(_NOT_PROSE.sub(" ", unicodedata.normalize("NFKC", text).lower()))
     prose = " ".join(words)

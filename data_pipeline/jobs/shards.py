@@ -32,6 +32,8 @@ Convert = Callable[[Iterable[Documents]], Generator[Any, None, None]]
 _REVISION = 1
 #: Enough shards to keep a few workers busy to the end. A larger job has larger shards, up to `most_parts`.
 _SHARDS = 64
+#: So many parts are joined at most, and only while that leaves about so many for the threads.
+_MOST_JOINED, _FEWEST_PARTS = 4, 32
 #: Memory that was given back is slow to get again, so that is done only after so many shards.
 _SHARDS_A_RELEASE = 16
 
@@ -57,6 +59,15 @@ class Job:
             for part in parts:
                 progress.advance(task, len(part))
                 yield part
+
+    def with_larger_parts(self) -> "Job":
+        """If there is nothing to parse. A network computes each word or subtree only once a part."""
+        if self.documents.trees is None:
+            return self
+        count = min(-(-len(self.parts) // _FEWEST_PARTS), _MOST_JOINED)
+        runs = (self.parts[start : start + count] for start in range(0, len(self.parts), count))
+        parts = [slice(run[0].start, run[-1].stop) for run in runs]
+        return replace(self, parts=parts, most_parts=self.most_parts // count)
 
     def contents(self, finish: Finish) -> Iterator[bytes]:
         """Each shard's bytes, in order."""

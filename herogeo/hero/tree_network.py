@@ -9,10 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from data_pipeline.arrays import slices_within_budget
 from data_pipeline.documents import Documents
 from data_pipeline.tree import NodeType, Tree
 from herogeo.engines.interface import NodeVectors, to_device
-from herogeo.engines.threads import map_in_threads
+from herogeo.engines.threads import map_in_threads, thread_count
 from herogeo.hero import fine_tuning, narrow_readouts
 from herogeo.hero.batches import NumberedTrees, TreeBatch, ablated, edu_edges, kept_nodes
 from herogeo.hero.wide_readout import Encoded, WideReadout
@@ -26,6 +27,8 @@ from herogeo.recipes import Recipe
 
 #: A word is met seldom, and so learns faster than the rest. A label's own difference would overfit first.
 _WORD_LR_SCALE, _DIFFERENCE_LR_SCALE = 4.0, 0.1
+#: Without gradients, a batch may be as large as this many passes.
+_MOST_PASSES = 5
 
 
 class HeroNetwork(Network):
@@ -120,9 +123,9 @@ class HeroNetwork(Network):
         return self._numbered(documents.parsed_trees())
 
     def batches(self, trees: Sequence[Tree]) -> Iterator[TreeBatch]:
-        """The trees in order, as many at a time as fit a pass."""
+        """The trees in order, in batches for inference."""
         numbered = self._numbered(trees)
-        return map(numbered.batch, self.passes(numbered, np.arange(len(numbered.sizes))))
+        return self._batches(numbered, np.arange(len(numbered.sizes)))
 
     def forward(self, batch: TreeBatch) -> Tensor:
         """(trees, classes): the logits."""
@@ -202,7 +205,7 @@ class HeroNetwork(Network):
     def warm_start(self, examples: Any, gold: np.ndarray, weights: np.ndarray) -> None:
         """Start the classifier as a linear probe of the pretrained embeddings."""
         members = fine_tuning.probe_sample(gold, self.recipe.seed)
-        batches = map(examples.batch, self.eval().passes(examples, members))
+        batches = self.eval()._batches(examples, members)
         embeddings = torch.cat(map_in_threads(self.embed, batches)).numpy(force=True)
         self.classifier.load_state_dict(fine_tuning.probe(embeddings, gold[members], weights[members]))
 
@@ -217,7 +220,7 @@ class HeroNetwork(Network):
 
     @torch.no_grad()
     def logits(self, examples: Any) -> np.ndarray:
-        batches = map(examples.batch, self.eval().passes(examples, np.arange(len(examples.sizes))))
+        batches = self.eval()._batches(examples, np.arange(len(examples.sizes)))
         return torch.cat(map_in_threads(self, batches)).numpy(force=True)
 
     @property
@@ -232,6 +235,13 @@ class HeroNetwork(Network):
             return self.readout(encoded, spans)
         with self.rounding():
             return self.readout(encoded, spans)
+
+    def _batches(self, examples: NumberedTrees, members: np.ndarray) -> Iterator[TreeBatch]:
+        """Batches for inference. Large ones share more words and subtrees, but every thread needs a few."""
+        sizes, threads = examples.sizes[members], thread_count()
+        share = sizes.sum() // (4 * threads if threads > 1 else 1)
+        budget = np.clip(share, self.pass_size, _MOST_PASSES * self.pass_size)
+        return (examples.batch(members[part]) for part in slices_within_budget(sizes.tolist(), budget))
 
     def _numbered(self, trees: Sequence[Tree]) -> NumberedTrees:
         files = list(self.context.files(trees)) if self.context else []

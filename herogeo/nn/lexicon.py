@@ -65,7 +65,7 @@ class Lexicon:
 
         Case and shape carry style, and pretrained vectors lack them.
         """
-        form_counts = Counter(chain.from_iterable(set(map(composed, words)) for words in documents))
+        form_counts = Counter(chain.from_iterable(set(map(composed, set(words))) for words in documents))
         shape_counts = Counter[str]()
         for word, documents_with_word in form_counts.items():
             shape_counts[shape(word)] += documents_with_word

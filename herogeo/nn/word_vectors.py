@@ -41,7 +41,7 @@ class WordVectors(nn.Module):
             del sample  # Or `tee` would keep every later tree for it.
             level = logging.INFO if known.mean() > 0.5 else logging.WARNING
             log.log(level, f"{known.mean():.0%} of words have a vector")
-        lexicon = old.extended(tree.words for tree in trees) if recipe.learn_words else old
+        lexicon = old.extended(tree.words.tolist() for tree in trees) if recipe.learn_words else old
         words = cls(recipe, lexicon.settings)
         words.weight.data.zero_()[lexicon.rows_of(old)] = torch.from_numpy(table)
         return words

@@ -71,7 +71,8 @@ def answer(
     """
     suffix = _suffix(out, level)
     job = plan(documents, parsing_for(model, documents), thread_count(), scheduler, out is not None)
-    job = replace(job, most_parts=1) if level == "node" else job  # A part has 20 MB of node vectors.
+    # A part has 20 MB of node vectors.
+    job = replace(job, most_parts=1) if level == "node" else job.with_larger_parts()
     check_parser(model, job.documents.parser)
     folder = folder.absolute() if folder and folder.exists() else None  # The name `bundled` is no folder.
     job = replace(job, convert=_Answers(None if scheduler else model, folder, level, device, model.digest))
