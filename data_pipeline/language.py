@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import regex
 
 from data_pipeline.tree import Tree
@@ -27,6 +28,11 @@ _LETTER = regex.compile(r"\p{L}")
 _LATIN = regex.compile(r"\p{Latin}")
 
 
+def foreign(texts: Iterable[str]) -> np.ndarray:
+    """Whether each text is surely not English. In doubt, it is English."""
+    return np.array([is_foreign(text) for text in texts], bool)
+
+
 def is_wordless(words: Iterable[str]) -> bool:
     """Whether no word has a letter of any script: there are only numbers, punctuation or emoji."""
     return not any(map(_LETTER.search, words))
@@ -45,7 +51,7 @@ def excerpt(tree: Tree) -> str:
 
 
 def is_foreign(text: str) -> bool:
-    """Whether the text is surely not English. In doubt, it is English."""
+    """`foreign`, for one text."""
     text = " ".join(text[piece] for piece in _sample(len(text), _SAMPLED))
     plain = text.split()
     if sum(map(_ENGLISH.__contains__, plain)) >= max(_SURE_COUNT, _SURE_SHARE * len(plain)):

@@ -3,6 +3,8 @@
 This module does not import PyTorch, so that a command can set them to work before it waits for that.
 """
 
+from functools import cache
+
 from data_pipeline.jobs.workers import usable_cores
 from data_pipeline.simd.compiling import compile_ahead
 
@@ -21,5 +23,6 @@ def expect_training(threads: int | None) -> None:
     _compile(threads, _FORWARD, _BACKWARD)
 
 
+@cache
 def _compile(threads: int | None, *calls: str) -> None:
     compile_ahead(calls, lambda: (threads or usable_cores()) - 1)

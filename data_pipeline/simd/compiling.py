@@ -116,9 +116,8 @@ class _KernelLibrary(JITCodeLibrary):
         for library in libraries:
             if isinstance(library, _HelperLibrary):
                 module.link_in(library._final_module, preserve=True)
-                libraries += [
-                    one for one in dict.fromkeys(library._linking_libraries) if one not in libraries
-                ]
+                callees = dict.fromkeys(library._linking_libraries)
+                libraries += [one for one in callees if one not in libraries]
             else:
                 module.link_in(library._get_module_for_linking(), preserve=True)
 

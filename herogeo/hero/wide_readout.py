@@ -44,6 +44,7 @@ class WideReadout(nn.Module):
         widths: those of the embedding's two blocks, from the network and from the counts.
         labels: the labels with a number below this are counted.
         counted: the keys that are counted, as `counting.keys_in` gives them.
+        dense: as for `PooledFeatures`.
     """
 
     network_projection: Tensor
@@ -52,7 +53,13 @@ class WideReadout(nn.Module):
     count_offset: Tensor
 
     def __init__(
-        self, dim: int, features: Sequence[int], widths: Sequence[int], labels: int, counted: Sequence[int]
+        self,
+        dim: int,
+        features: Sequence[int],
+        widths: Sequence[int],
+        labels: int,
+        counted: Sequence[int],
+        dense: bool = False,
     ) -> None:
         super().__init__()
         self.settings: dict[str, Any] = {
@@ -60,10 +67,11 @@ class WideReadout(nn.Module):
             "widths": widths,
             "labels": labels,
             "counted": counted,
+            "dense": dense,
         }
         self.dim = sum(widths)
-        self.of_words = PooledFeatures(dim, features[0])
-        self.of_nodes = PooledFeatures(dim, features[1])
+        self.of_words = PooledFeatures(dim, features[0], dense)
+        self.of_nodes = PooledFeatures(dim, features[1], dense)
         self.register_buffer("network_projection", torch.zeros(sum(features), widths[0]))
         self.register_buffer("network_centre", torch.zeros(sum(features)))
         self.register_buffer("count_projection", torch.zeros(len(counted), widths[1]))

@@ -11,7 +11,7 @@ import torch
 
 from data_pipeline.corpus import read_corpus
 from data_pipeline.documents import Documents
-from data_pipeline.language import excerpt, is_foreign
+from data_pipeline.language import excerpt, foreign
 from data_pipeline.readers.labels import Labels, relabel
 from data_pipeline.splits.copies import has_near_copy, signatures_of
 from data_pipeline.storage.digests import digest
@@ -127,7 +127,7 @@ def _record(task: Task, probabilities: np.ndarray) -> dict[str, Any]:
 
 def _is_english(documents: Documents) -> bool:
     places = np.unique(np.linspace(0, len(documents) - 1, _TEXTS_FOR_LANGUAGE).astype(int))
-    return bool(np.mean([is_foreign(excerpt(tree)) for tree in documents.take(places).parsed_trees()]) < 0.2)
+    return bool(foreign(map(excerpt, documents.take(places).parsed_trees())).mean() < 0.2)
 
 
 @contextmanager

@@ -12,26 +12,31 @@ from torch.nn import functional
 
 from data_pipeline.simd import compiled_kernel, product
 from herogeo.engines.interface import to_device
-from herogeo.nn.sparse_relu import SparseSums
+from herogeo.nn.relu_sums import SparseSums, dense_sums
 
 #: So many rows are projected at a time, which keeps them in the cache.
 _ROWS_AT_ONCE = 96
 
 
 class PooledFeatures(nn.Module):
-    """A wide ReLU layer on normalised vectors, summed over groups of them."""
+    """A wide ReLU layer on normalised vectors, summed over groups of them.
 
-    def __init__(self, dim: int, features: int) -> None:
+    `dense` says that many of a vector's features are above zero. It chooses the quicker way to the sums.
+    """
+
+    def __init__(self, dim: int, features: int, dense: bool = False) -> None:
         super().__init__()
+        self._dense = dense
         self.weight = nn.Parameter(torch.randn(dim, features) * (3 * dim) ** -0.5)
         self.bias = nn.Parameter(torch.zeros(features))
 
     def forward(self, vectors: Tensor, members: Tensor, sizes: np.ndarray) -> Tensor:
         """(groups, features), for groups of these sizes. `members` lists their rows of `vectors`."""
-        if _can_compile(vectors):
-            return SparseSums.apply(
-                vectors, self.weight, self.bias, members.numpy(), sizes, torch.is_grad_enabled()
-            )
+        operands, recording = (vectors, self.weight, self.bias), torch.is_grad_enabled()
+        if _can_compile(vectors) and not self._dense:
+            return SparseSums.apply(*operands, members.numpy(), sizes, recording)
+        if _can_compile(vectors) and not recording:
+            return dense_sums(*operands, members.numpy(), sizes)
         return _GroupSums.apply(self.of_each(vectors), members, to_device(sizes, vectors.device)).to(
             self.weight.dtype
         )

@@ -16,6 +16,8 @@ from herogeo.hero.wide_readout import WideReadout
 #: The widths of the embedding's blocks, from the network and from the counts. A small corpus gives fewer.
 WIDTHS = (512, 256)
 _PASSAGES, _MOST_COUNTED = 20_000, 8000
+#: With a larger share of an inner node's features above zero, it is quicker to compute them all.
+_DENSE_SHARE = 0.1
 #: A direction is divided by this power of its standard deviation: 0 would keep the variances, 1 whiten them.
 _WHITENING = 0.4
 #: Each feature is first divided by this power of its own, in the two blocks. Rare words are mostly noise.
@@ -44,8 +46,11 @@ def fitted_readout(network: HeroNetwork, passages: NumberedTrees, seed: int) -> 
         min(width, len(sample) - 1, most)
         for width, most in zip(WIDTHS, (roots.shape[1], len(counted)), strict=True)
     ]
-    readout = WideReadout(network.recipe.dim, features, widths, labels, counted)
-    readout.of_words, readout.of_nodes = trained.of_words, trained.of_nodes
+    first = network.encoded(next(batches()))
+    dense = bool((trained.of_nodes.of_each(first.table[first.inner_rows]) > 0).float().mean() > _DENSE_SHARE)
+    readout = WideReadout(network.recipe.dim, features, widths, labels, counted, dense)
+    readout.of_words.load_state_dict(trained.of_words.state_dict())
+    readout.of_nodes.load_state_dict(trained.of_nodes.state_dict())
 
     def shares(batch: TreeBatch) -> sparse.csr_array:
         arrays = readout.shares(batch, network.counted_nodes(batch), batch.spans())

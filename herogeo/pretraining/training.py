@@ -141,9 +141,11 @@ def _untrained(plan: Pretraining, trees: Iterable[Tree], init: Model | None) -> 
             raise InputError("pretraining cannot go on from a model with contextual leaves.")
         own = init.recipe
         recipe = replace(recipe, dim=own.dim, vectors=own.vectors, aggregator=own.aggregator)
+        if init.network.readout and own.ablate != "none":  # It has learned nothing of that layer.
+            recipe = replace(recipe, ablate=own.ablate)
     network = HeroNetwork.for_trees(recipe, trees, 0, init.network if init else None, "cpu")
     network.readout = network.readout or WideReadout(
-        recipe.dim, FEATURES, (0, 0), len(network.encoder.labels), []
+        recipe.dim, FEATURES, (0, 0), len(network.encoder.labels), [], dense=True
     )
     return network
 

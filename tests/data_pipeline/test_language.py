@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_pipeline.language import excerpt, is_foreign, is_wordless
+from data_pipeline.language import excerpt, foreign, is_foreign, is_wordless
 from data_pipeline.parsing import Parsing
 from data_pipeline.readers import read_dataset
 
@@ -135,4 +135,4 @@ def test_no_text_is_both_foreign_and_wordless(text):
 @pytest.mark.parametrize("name", ["constraint", "liar", "coaid", "recovery"])
 def test_false_alarms_are_rare(real_data, name):
     rows = read_dataset(name).rows
-    assert rows.get("title", rows["text"]).map(is_foreign).mean() < 0.002
+    assert foreign(rows.get("title", rows["text"])).mean() < 0.002

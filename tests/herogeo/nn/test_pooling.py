@@ -14,16 +14,17 @@ from herogeo.nn.pooling import PooledFeatures
     st.sampled_from([(6, 20), (16, 64), (50, 130), (128, 1024)]),
     st.sampled_from([0.0, -1.2]),
     st.integers(1, 3),
+    st.booleans(),
 )
-def test_sums_and_gradients_are_those_of_plain_pytorch(groups, shape, bias, threads):
+def test_sums_and_gradients_are_those_of_plain_pytorch(groups, shape, bias, threads, dense):
     torch.manual_seed(0)
-    layer, vectors = PooledFeatures(*shape), torch.randn(80, shape[0], requires_grad=True)
+    layer, vectors = PooledFeatures(*shape, dense), torch.randn(80, shape[0], requires_grad=True)
     layer.bias.data += bias + 0.1 * torch.randn(shape[1])
     members = torch.tensor([row for group in groups for row in group], dtype=torch.int64)
     sizes, upstream = np.array(list(map(len, groups))), torch.randn(len(groups), shape[1])
     exact = deepcopy(layer).double()
     expected = torch.stack([exact.of_each(vectors.double())[group].sum(0) for group in groups]).float()
-    with mock.patch.multiple("herogeo.nn.sparse_relu", _FEWEST_ROWS=3, thread_count=lambda: threads):
+    with mock.patch.multiple("herogeo.nn.relu_sums", _FEWEST_ROWS=3, thread_count=lambda: threads):
         found = layer(vectors, members, sizes)
         gradients = torch.autograd.grad(found, [vectors, *layer.parameters()], upstream)
     wanted = torch.autograd.grad(expected, [vectors, *exact.parameters()], upstream)
@@ -31,8 +32,12 @@ def test_sums_and_gradients_are_those_of_plain_pytorch(groups, shape, bias, thre
         [found, *gradients], [expected, *wanted], atol=1e-3, rtol=1e-4, check_dtype=False
     )
     with torch.no_grad():
-        alone = layer(vectors.flip(0), 79 - members[: sizes[0]], sizes[:1])
-    assert torch.equal(alone, found[:1])
+        together, alone = (
+            layer(vectors, members, sizes),
+            layer(vectors.flip(0), 79 - members[: sizes[0]], sizes[:1]),
+        )
+    torch.testing.assert_close(together, expected, atol=1e-3, rtol=1e-4)
+    assert torch.equal(alone, together[:1])
 
 
 @torch.no_grad()

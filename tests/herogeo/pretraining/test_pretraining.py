@@ -124,3 +124,4 @@ def test_an_ablated_encoder_brings_its_ablation_and_its_model_can_be_scored_in_f
     model = herogeo.train(few, herogeo.recipe(epochs=1), init=encoder)
     assert (model.recipe.ablate, model.recipe.pretrained) == ("both", False)
     assert herogeo.evaluate(model, few, folds=2)["n"] == len(few)
+    assert herogeo.pretrain(unlabelled, init=encoder, epochs=1).recipe.ablate == "both"

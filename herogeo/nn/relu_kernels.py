@@ -1,36 +1,21 @@
-"""Sums of a wide ReLU layer's features over groups of vectors, on a CPU, with gradients.
+"""The compiled loops of `relu_sums`, which also normalise each vector."""
 
-In a trained layer most features of a vector are zero: 97% of those of a phrase. A product in bytes finds the
-few that may not be, and only those are computed in float32, or get a gradient. Each vector is treated alone
-and only once, and the sums are exact, so a group's sum has the same bits in any batch and on any threads.
-"""
-
-from collections.abc import Callable
-from functools import partial, reduce
-from operator import iadd
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from data_pipeline.arrays import bounds, run_lengths
-from data_pipeline.simd import blend, compiled_kernel, inlined, kernel, transpose
+from data_pipeline.simd import blend, compiled_kernel, inlined, kernel, product, transpose
 from data_pipeline.simd.floats import LANES, across, leading, load, lowest_bit, positive_lanes, store
-from data_pipeline.simd.rounded import BIAS, EXCESS, SCALE, Packed, Rounded, add_scaled, multiply, round_row
+from data_pipeline.simd.rounded import BIAS, Packed, Rounded, add_scaled, multiply, round_row
 from herogeo.engines.cpu import buffers, kernels
-from herogeo.engines.cpu.buffers import clear, padded
+from herogeo.engines.cpu.buffers import clear
 from herogeo.engines.cpu.kernels import fetch_row
 from herogeo.engines.cpu.memory import recycled
-from herogeo.engines.threads import Result, side_by_side, thread_count
 
-#: A feature is computed unless its estimate is below zero by this many deviations of each rounding error.
-#: If one is missed all the same, it was smaller than those errors.
-_MARGIN = 4
 #: So many vectors are estimated at a time, which keeps their sums in the cache.
-_ROWS_AT_ONCE = 24
-#: With fewer vectors than this for each, a further thread costs more than it gives.
-_FEWEST_ROWS = 500
+ROWS_AT_ONCE = 24
 #: As in PyTorch's layer norm.
 _EPSILON = 1e-5
 #: A feature is a whole number of steps, so many to the unit. Then float64 adds any 2**25 units exactly.
@@ -40,7 +25,7 @@ _ONE = np.float32(1)
 _compiled = partial(compiled_kernel, helpers=(buffers.__file__, kernels.__file__))
 
 
-class _Uses(NamedTuple):
+class Uses(NamedTuple):
     """The groups of each vector: `vectors[rows[i]]` has the uses from `edges[i]` up to `edges[i + 1]`."""
 
     vectors: np.ndarray
@@ -52,20 +37,15 @@ class _Uses(NamedTuple):
     active: np.ndarray
 
     @classmethod
-    def of(cls, vectors: np.ndarray, members: np.ndarray, sizes: np.ndarray, bits: int) -> "_Uses":
+    def of(cls, vectors: np.ndarray, members: np.ndarray, sizes: np.ndarray, bits: int) -> "Uses":
         """For groups of these sizes, with room for so many bits of each row."""
         pairs, times = run_lengths(np.sort(members << 32 | np.arange(len(sizes)).repeat(sizes)))
         rows, uses = run_lengths(pairs >> 32)
         active = np.zeros((len(rows), -(-bits // _BITS)), np.uint64)
         return cls(vectors, rows, bounds(uses), pairs & 0xFFFFFFFF, times, active)
 
-    def in_threads(self, work: Callable[[int, int], Result]) -> list[Result]:
-        """`work(first, step)` on each thread, which takes every `step`th block of rows from `first` on."""
-        count = max(1, min(thread_count(), len(self.rows) // _FEWEST_ROWS))
-        return side_by_side(lambda first: work(first, count), count)
 
-
-class _Room(NamedTuple):
+class Room(NamedTuple):
     """What one thread works in."""
 
     normalised: np.ndarray  #: a few vectors, with zeros in their padding
@@ -76,113 +56,51 @@ class _Room(NamedTuple):
     values: np.ndarray  #: and its product with the vector
 
     @classmethod
-    def for_layer(cls, columns: np.ndarray, limits: Packed) -> "_Room":
+    def for_layer(cls, columns: np.ndarray, limits: Packed) -> "Room":
         """The lists are a little longer than the layer, as they are written ahead of their ends."""
-        shape = _ROWS_AT_ONCE, columns.shape[1]
+        shape = ROWS_AT_ONCE, columns.shape[1]
         lists = (np.empty(len(columns) + 4, kind) for kind in (np.int64, np.uint64, np.float32))
-        return cls(_zeros(*shape), Rounded.empty(*shape), limits.room_for_sums(_ROWS_AT_ONCE), *lists)
+        return cls(zeros(*shape), Rounded.empty(*shape), limits.room_for_sums(ROWS_AT_ONCE), *lists)
 
 
-class SparseSums(torch.autograd.Function):
-    """(groups, features): the sums of `relu(layer_norm(vectors) @ weight + bias)` over groups of rows.
-
-    `members` has the groups' rows end to end. Without `recording`, nothing is kept for gradients.
-    """
-
-    @staticmethod
-    def forward(
-        context: Any,
-        vectors: Tensor,
-        weight: Tensor,
-        bias: Tensor,
-        members: np.ndarray,
-        sizes: np.ndarray,
-        recording: bool,
-    ) -> Tensor:
-        dim, features = weight.shape
-        uses = _Uses.of(vectors.contiguous().numpy(), members, sizes, features * recording)
-        columns = recycled(features, padded(dim))
-        columns[:, dim:] = 0
-        _transpose(columns, weight.contiguous().numpy())
-        biases = bias.numpy()
-        limits = _upper_bounds(columns, biases)
-
-        def sums(first: int, step: int) -> np.ndarray:
-            own = _zeros(len(sizes), 2 * features).view(np.float64)
-            _add_features(own, uses, first, step, columns, biases, limits, _Room.for_layer(columns, limits))
-            return own
-
-        context.save_for_backward(vectors)
-        context.uses, context.columns = uses, columns
-        return torch.from_numpy(reduce(iadd, uses.in_threads(sums))).float()
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(context: Any, d_sums: Tensor) -> tuple[Tensor | None, ...]:
-        (vectors,), uses, columns = context.saved_tensors, context.uses, context.columns
-        d_vectors, d_weight = recycled(*vectors.shape), recycled(vectors.shape[1], len(columns))
-        d_vectors[uses.rows[-1] + 1 if len(uses.rows) else 0 :] = 0
-        upstream = d_sums.contiguous().numpy()
-
-        def gradients(first: int, step: int) -> tuple[np.ndarray, np.ndarray]:
-            own = _zeros(*columns.shape), np.zeros(len(columns), np.float32)
-            _propagate(d_vectors, *own, upstream, uses, first, step, columns, _zeros(2, columns.shape[1]))
-            return own
-
-        d_columns, d_bias = (reduce(iadd, each) for each in zip(*uses.in_threads(gradients), strict=True))
-        _transpose(d_weight, d_columns)
-        return *map(torch.from_numpy, (d_vectors, d_weight, d_bias)), None, None, None
-
-
-def _upper_bounds(columns: np.ndarray, bias: np.ndarray) -> Packed:
-    """The layer in bytes, with each feature raised by as much as rounding may take from it.
-
-    Rounding to whole steps leaves errors with a deviation of a step over the root of 12. A vector's errors
-    are multiplied by the feature's weights, and the weights' errors by the normalised vector.
-    """
-    limits, deviations = Packed.of(columns, bias), _MARGIN / 12**0.5
-    own = limits.terms[:, : len(bias)]
-    own[EXCESS] -= deviations * np.sqrt(np.vecdot(columns, columns)) / own[SCALE]
-    own[BIAS] += deviations * columns.shape[1] ** 0.5 * own[SCALE]
-    return limits
-
-
-def _zeros(rows: int, width: int) -> np.ndarray:
+def zeros(rows: int, width: int) -> np.ndarray:
+    """Like `np.zeros`, for float32, in memory that is used again."""
     array = recycled(rows, width)
     array.fill(0)
     return array
 
 
 @compiled_kernel
-def _transpose(out: np.ndarray, matrix: np.ndarray) -> None:
+def transpose_into(out: np.ndarray, matrix: np.ndarray) -> None:
+    """`transpose`, for Python."""
     transpose(out, matrix)
 
 
 @_compiled
-def _add_features(
+def add_features(
     sums: np.ndarray,
-    uses: _Uses,
+    uses: Uses,
     first: int,
     step: int,
     columns: np.ndarray,
     bias: np.ndarray,
     limits: Packed,
-    room: _Room,
+    room: Room,
 ) -> None:
+    """Add the features of every `step`th block of rows, from `first` on, that `limits` do not rule out."""
     normalised, rounded, estimates, found, _, values = room
-    for top in range(first * _ROWS_AT_ONCE, len(uses.rows), step * _ROWS_AT_ONCE):
-        count = min(_ROWS_AT_ONCE, len(uses.rows) - top)
+    for top in range(first * ROWS_AT_ONCE, len(uses.rows), step * ROWS_AT_ONCE):
+        count = min(ROWS_AT_ONCE, len(uses.rows) - top)
         for row in range(count):
             _normalise(normalised, row, uses.vectors[uses.rows[top + row]])
             rounded.scales[row] = round_row(rounded.whole[row], normalised[row])
         multiply(estimates, rounded.fours[:count], limits.panels)
         for row in range(count):
-            fetch_row(uses.vectors, uses.rows, top + row + step * _ROWS_AT_ONCE)
+            fetch_row(uses.vectors, uses.rows, top + row + step * ROWS_AT_ONCE)
             features = found[: _candidates(room, row, limits.terms, len(bias))]
             _four_dots(values, normalised, row, columns, features)
             for place in range(len(features)):
-                value = values[place] + bias[np.uint64(features[place])]
-                values[place] = np.rint(value * _STEPS) * (np.float32(value > 0) / _STEPS)  # NaN stays NaN.
+                values[place] = _relu_in_steps(values[place] + bias[np.uint64(features[place])])
             for place in range(len(features) if uses.active.size else 0):
                 word, bit = features[place] // _BITS, np.uint64(features[place] % _BITS)
                 uses.active[top + row, word] |= np.uint64(values[place] > 0) << bit
@@ -193,12 +111,36 @@ def _add_features(
 
 
 @_compiled
-def _propagate(
+def add_all_features(
+    sums: np.ndarray,
+    uses: Uses,
+    first: int,
+    step: int,
+    weight: np.ndarray,
+    bias: np.ndarray,
+    normalised: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    """`add_features`, with none ruled out. The last two arguments are room for a block of rows."""
+    for top in range(first * ROWS_AT_ONCE, len(uses.rows), step * ROWS_AT_ONCE):
+        count = min(ROWS_AT_ONCE, len(uses.rows) - top)
+        for row in range(count):
+            _normalise(normalised, row, uses.vectors[uses.rows[top + row]])
+        product(values[:count], normalised[:count, : len(weight)], weight, False)
+        for row in range(count):
+            for use in range(uses.edges[top + row], uses.edges[top + row + 1]):
+                total, times, own = sums[uses.group[use]], np.float64(uses.times[use]), values[row]
+                for feature in range(len(bias)):
+                    total[feature] += times * _relu_in_steps(own[feature] + bias[feature])
+
+
+@_compiled
+def propagate(
     d_vectors: np.ndarray,
     d_columns: np.ndarray,
     d_bias: np.ndarray,
     d_sums: np.ndarray,
-    uses: _Uses,
+    uses: Uses,
     first: int,
     step: int,
     columns: np.ndarray,
@@ -209,8 +151,8 @@ def _propagate(
     The two rows of `room` hold a normalised vector and its gradient.
     """
     dim, width = np.float32(d_vectors.shape[1]), columns.shape[1]
-    for top in range(first * _ROWS_AT_ONCE, len(uses.rows), step * _ROWS_AT_ONCE):
-        for place in range(top, min(top + _ROWS_AT_ONCE, len(uses.rows))):
+    for top in range(first * ROWS_AT_ONCE, len(uses.rows), step * ROWS_AT_ONCE):
+        for place in range(top, min(top + ROWS_AT_ONCE, len(uses.rows))):
             fetch_row(uses.vectors, uses.rows, place + 2)
             row = uses.rows[place]
             factor = _normalise(room, 0, uses.vectors[row])
@@ -235,7 +177,13 @@ def _propagate(
 
 
 @inlined
-def _candidates(room: _Room, row: int, terms: np.ndarray, features: int) -> int:
+def _relu_in_steps(value: np.float32) -> np.float32:
+    """NaN stays NaN."""
+    return np.rint(value * _STEPS) * (np.float32(value > 0) / _STEPS)
+
+
+@inlined
+def _candidates(room: Room, row: int, terms: np.ndarray, features: int) -> int:
     """List the features whose upper bound for this row is above zero, and return their number.
 
     Branches on bits are not foreseeable, so each entry gives up its lowest bit, and the rest queue again.
@@ -271,29 +219,17 @@ def _four_dots(
     """A row times each of these columns. Four at a time share its loads, and keep the multipliers busy."""
     last = len(found) - 1
     for place in range(0, len(found), 4):
-        a, b, c, d = (
-            found[place],
-            found[min(place + 1, last)],
-            found[min(place + 2, last)],
-            found[min(place + 3, last)],
-        )
+        a, b = found[place], found[min(place + 1, last)]
+        c, d = found[min(place + 2, last)], found[min(place + 3, last)]
         x = load(rows, row, 0)
-        s, t, u, v = (
-            x * load(columns, a, 0),
-            x * load(columns, b, 0),
-            x * load(columns, c, 0),
-            x * load(columns, d, 0),
-        )
+        s, t = x * load(columns, a, 0), x * load(columns, b, 0)
+        u, v = x * load(columns, c, 0), x * load(columns, d, 0)
         for i in range(LANES, rows.shape[1], LANES):
             x = load(rows, row, i)
             s, t = s + x * load(columns, a, i), t + x * load(columns, b, i)
             u, v = u + x * load(columns, c, i), v + x * load(columns, d, i)
-        values[place], values[place + 1], values[place + 2], values[place + 3] = (
-            across(s),
-            across(t),
-            across(u),
-            across(v),
-        )
+        values[place], values[place + 1] = across(s), across(t)
+        values[place + 2], values[place + 3] = across(u), across(v)
 
 
 @kernel
