@@ -62,6 +62,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Mark a helper that compiled code may call. It must allocate nothing. Python can call it uncompiled."""
     # `register_jitable` would compile it again for each caller's options.
     options.update(_nrt=False, no_cpython_wrapper=True)
+    options.setdefault("forceinline", False)  # or it would take over that of its first caller
     dispatcher = numba.njit(**_OPTIONS | options)(function)
     infer_global(function, numba.types.Dispatcher(dispatcher))
     vars(function)["dispatcher"] = dispatcher  # numba holds it only weakly.
@@ -139,12 +140,16 @@ class _HelperLibrary(_KernelLibrary):
 
     codegen = SimpleNamespace(set_env=lambda name, environment: None)
 
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions if self.name in _OUT_OF_LINE else ():
+            if function.blocks and not function.linkage:
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
+
     def finalize(self) -> None:
         for function in self._final_module.functions:
             if not function.is_declaration and function.linkage == llvm.Linkage.external:
                 function.linkage = llvm.Linkage.linkonce_odr
-                if self.name in _OUT_OF_LINE:
-                    function.add_function_attribute("noinline")
         self._finalized = True
 
     def _get_module_for_linking(self) -> Any:

@@ -22,6 +22,7 @@ from herogeo.learning.minibatch import Network
 from herogeo.nn.context import ContextLayer
 from herogeo.nn.encoder import HeroEncoder
 from herogeo.nn.hub import fastest_dtype
+from herogeo.nn.pooling import project
 from herogeo.nn.word_vectors import WordVectors
 from herogeo.recipes import Recipe
 
@@ -129,7 +130,7 @@ class HeroNetwork(Network):
 
     def forward(self, batch: TreeBatch) -> Tensor:
         """(trees, classes): the logits."""
-        return self.classifier(self.embed(batch))
+        return project(self.embed(batch), self.classifier.weight.T) + self.classifier.bias
 
     def embed(self, batch: TreeBatch) -> Tensor:
         """(trees, dim): the documents' embeddings."""

@@ -51,7 +51,7 @@ def project(rows: Tensor, matrix: Tensor) -> Tensor:
     if torch.is_grad_enabled() or not _can_compile(rows):
         return rows @ matrix
     out = torch.empty(len(rows), matrix.shape[1])
-    _multiply(out.numpy(), rows.detach().contiguous().numpy(), matrix.numpy())
+    _multiply(out.numpy(), *(tensor.detach().contiguous().numpy() for tensor in (rows, matrix)))
     return out
 
 

@@ -152,6 +152,7 @@ def test_stored_trees_behave_as_a_list(stored, places, run):
     expected = [listed[place] for place in places]
     assert [trees[place] for place in places] == expected
     assert list(pickle.loads(pickle.dumps(trees.take(places)[run]))) == expected[run]
+    assert [tree for piece in trees.take(places).pieces() for tree in piece] == expected
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

@@ -94,6 +94,14 @@ def test_a_stopped_run_does_only_what_is_left(cli, commands, monkeypatch, tmp_pa
     assert len(keys) == shards - 4 and written(out) == written("unbroken")
 
 
+@pytest.mark.parametrize("name", ["predict", "embed"])
+def test_a_corpus_in_joined_parts_gets_the_answers_of_its_raw_text(cli, monkeypatch, name):
+    monkeypatch.setattr(preprocess, "_PART_CHARACTERS", 1)
+    cli("preprocess", "news.csv", "--workers", 1)
+    assert len(preprocess.plan(read_input("corpus")).with_larger_parts().parts) == 25
+    assert cli(name, "corpus", "--threads", 2).out == cli(name, "news.csv", "--threads", 1).out
+
+
 @pytest.mark.parametrize("change", ["text", "units", "parser", "level", "model"])
 def test_stale_shards_are_never_used(cli, commands, monkeypatch, news, model_folder, change):
     def arguments(folder):
