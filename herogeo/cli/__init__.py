@@ -68,6 +68,8 @@ def _prepare_process() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # While it compiles, numba would colour thousands of messages that it never shows.
     os.environ.setdefault("NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING", "1")
+    # A thread that comes back from a kernel would wait 5 ms for one that runs Python, and leave a core idle.
+    sys.setswitchinterval(0.0003)
     # Importing PyTorch makes a million objects that live to the end. Collecting them takes half a second.
     gc.set_threshold(200_000)
     atexit.register(_skip_the_last_collection)
