@@ -93,4 +93,4 @@ def fastest_dtype(device: str) -> torch.dtype:
 
 def _unloadable(name: str, error: Exception) -> InputError:
     cause = (str(error).splitlines() or [type(error).__name__])[0]
-    return InputError(f"cannot load the encoder {name}: {cause} Check its name, or its folder.")
+    return InputError(f"cannot load the encoder {name}: {cause.rstrip('.')}. Check its name, or its folder.")
