@@ -39,8 +39,9 @@ floors:
 	cd $(FLOORS) && venv/bin/herogeo predict $(CURDIR)/examples/articles --out answers.csv
 	cd $(FLOORS) && venv/bin/herogeo embed corpus --model model --out vectors.parquet
 
+# Each worker takes whole files, so that a file's fixtures are made once.
 test: $(READY)
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # The tests would fall back on Triton's interpreter without a card, so ask for one first.
 gpu: $(READY)
